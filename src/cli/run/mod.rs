@@ -1,12 +1,16 @@
 //! `llmroute run`
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+mod address;
+mod args;
 
-use anyhow::{Context, ensure};
+use std::sync::Arc;
+
+use address::{listen, local_url, url_for_peers};
+use anyhow::ensure;
+pub use args::Args;
 use futures::{FutureExt, future::OptionFuture};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::logging;
 use crate::{
@@ -19,57 +23,6 @@ use crate::{
     server::{self, Tls},
     standalone::Standalone,
 };
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// Take routes and Secrets from this YAML file instead of a cluster; edits apply as it is saved. May be repeated
-    #[arg(short, long, value_name = "FILE")]
-    file: Vec<PathBuf>,
-    /// Watch this namespace alone
-    #[arg(short, long, conflicts_with = "file")]
-    namespace: Option<String>,
-    /// Where the gateway listens
-    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR")]
-    gateway_addr: SocketAddr,
-    /// Where clients reach the gateway, for the generated Secrets [default: the listening address]
-    #[arg(long, value_name = "URL")]
-    gateway_url: Option<Url>,
-    /// A PEM certificate chain with which the gateway serves HTTPS; reloaded when it changes
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// Its PEM private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    /// Only probe and report
-    #[arg(long)]
-    no_gateway: bool,
-    /// Where /metrics, /healthz, /readyz and other replicas' reports are served
-    #[arg(long, default_value = "127.0.0.1:9090", value_name = "ADDR")]
-    admin_addr: SocketAddr,
-    /// Where jobs are stored, and with --file, status and generated keys [default with --file: llmroute-data]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// Store jobs in PostgreSQL instead: postgres://USER:PASSWORD@HOST/DATABASE
-    #[arg(long, env = "LLMROUTE_QUEUE_URL", hide_env_values = true, value_name = "URL")]
-    queue_url: Option<String>,
-    /// How long requests in flight may run on after SIGTERM
-    #[arg(long, default_value = "2m", value_name = "DURATION")]
-    drain_timeout: Span,
-    /// Memory for request and reply bodies together; translating one takes as much again
-    #[arg(long, default_value_t = 256, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
-    max_buffered_mib: u32,
-    /// A dead man's switch to GET while llmroute is at work, such as a Healthchecks ping URL
-    #[arg(long, env = "LLMROUTE_HEARTBEAT_URL", hide_env_values = true, value_name = "URL")]
-    heartbeat_url: Option<String>,
-    /// The time between heartbeats
-    #[arg(long, default_value = "1m", value_name = "DURATION")]
-    heartbeat_interval: Span,
-    /// An OpenTelemetry collector's OTLP/HTTP address, which gets a span for each attempt
-    #[arg(long, env = "LLMROUTE_OTLP_ENDPOINT", hide_env_values = true, value_name = "URL")]
-    otlp_endpoint: Option<String>,
-    #[command(flatten)]
-    logging: logging::Args,
-}
 
 pub async fn run(args: Args, draining: CancellationToken) -> anyhow::Result<()> {
     logging::start(&args.logging);
@@ -152,31 +105,6 @@ pub async fn run(args: Args, draining: CancellationToken) -> anyhow::Result<()> 
     };
     tokio::join!(serving, source, alerting, tracing);
     Ok(())
-}
-
-fn listen(server: &str, addr: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
-    let listener =
-        server::bind(addr).with_context(|| format!("cannot listen on {addr} (--{server}-addr)"))?;
-    let addr = listener.local_addr()?;
-    tracing::info!(server, %addr, "listening");
-    Ok((listener, addr))
-}
-
-fn local_url(addr: SocketAddr, has_tls: bool) -> String {
-    let scheme = if has_tls { "https" } else { "http" };
-    if addr.ip().is_unspecified() {
-        format!("{scheme}://localhost:{}", addr.port())
-    } else {
-        format!("{scheme}://{addr}")
-    }
-}
-
-fn url_for_peers(admin: SocketAddr) -> String {
-    let pod_ip = std::env::var("POD_IP")
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .filter(|_| admin.ip().is_unspecified());
-    local_url(SocketAddr::new(pod_ip.unwrap_or(admin.ip()), admin.port()), false)
 }
 
 async fn serve_gateway(
