@@ -46,7 +46,7 @@ gateway:
   url: ""
   # How long requests in flight may take to finish when the pod stops.
   drainSeconds: 120
-  # Memory for request and response bodies together. Keep the memory limit above twice this.
+  # Memory for request and response bodies together. Keep the memory limit at three times this.
   maxBufferedMiB: 256
   tls:
     # A kubernetes.io/tls Secret with which to serve HTTPS. A renewal needs no restart.

@@ -59,6 +59,9 @@ pub enum Cause {
     UnknownState,
     /// The request uses a feature that this provider lacks.
     Unsupported,
+    /// We had no memory left to translate or adapt the request.
+    NoRoomForRequest,
+    NoRoomForReply,
     BadRequest,
 }
 
@@ -73,9 +76,16 @@ impl Cause {
             BadKey | Forbidden | NotFound | Redirected | MissingSecret | InvalidSettings => {
                 Class::Configuration
             }
-            TooLarge | UnknownState | Unsupported => Class::Unsuited,
+            TooLarge | UnknownState | Unsupported | NoRoomForRequest | NoRoomForReply => {
+                Class::Unsuited
+            }
             BadRequest => Class::Caller,
         }
+    }
+
+    /// Whether the provider was passed over without a call.
+    pub fn is_a_skip(self) -> bool {
+        matches!(self, Self::Unsupported | Self::NoRoomForRequest)
     }
 
     /// Whether one particular prompt can bring this about on a provider that works.

@@ -3,6 +3,7 @@
 pub mod adapt;
 pub mod case;
 mod classify;
+mod cost;
 mod error;
 mod fields;
 mod glance;
@@ -16,6 +17,7 @@ mod wait_hint;
 mod watch;
 
 pub use classify::{Classified, classify};
+pub use cost::{MAX_VALUES_TO_REWRITE, rewriting_bytes};
 pub use error::ApiError;
 pub use glance::check_reply;
 pub use request::{Request, estimate_tokens};

@@ -35,6 +35,10 @@ impl Framer {
         Ok(whole)
     }
 
+    pub fn partial_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
     /// What came after the last blank line.
     pub fn take_rest(&mut self) -> BytesMut {
         std::mem::take(&mut self.partial)

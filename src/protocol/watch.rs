@@ -67,6 +67,11 @@ impl StreamWatch {
         self.events
     }
 
+    /// What is held of an event that has not ended yet.
+    pub fn partial_bytes(&self) -> usize {
+        self.framer.partial_bytes()
+    }
+
     /// Where the provider has not counted its output, an event stands for a token.
     pub fn usage(&self) -> Usage {
         let is_counted = self.is_finished && self.usage.output > 0;

@@ -1,5 +1,6 @@
 //! One call to one provider: its credentials, TLS, guards and size limits.
 
+mod body;
 mod endpoint;
 mod memory;
 mod oauth;
@@ -8,10 +9,9 @@ mod stream;
 mod transport;
 mod upstream;
 
+pub use body::{Buffer, ReadError, read_body, read_request};
 pub use endpoint::{Endpoint, SecretHeaders};
-pub use memory::{
-    Buffer, ReadError, Share, max_body_bytes, read_body, read_request, set_memory_limit,
-};
+pub use memory::{Claim, OutOfMemory, Share, max_body_bytes, set_memory_limit};
 pub use payload::Payload;
 pub use stream::TokenStream;
 pub use transport::{Transport, Transports, check_url, connect_tcp, network_failure};

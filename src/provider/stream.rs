@@ -13,7 +13,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, Sleep};
 
-use super::{Buffer, CallError, ReadError};
+use super::{Buffer, CallError, Claim, ReadError};
 use crate::{
     policy::{Failure, Usage},
     protocol::{Api, Scrubber, StreamWatch, translate::Replies},
@@ -25,6 +25,7 @@ const LINGER: Duration = Duration::from_secs(1);
 pub struct TokenStream {
     body: reqwest::Body,
     watch: StreamWatch,
+    partial_event: Claim,
     scrubber: Arc<Scrubber>,
     /// The preamble and the first token.
     head: Bytes,
@@ -45,6 +46,7 @@ impl TokenStream {
         let mut stream = Box::new(Self {
             body,
             watch,
+            partial_event: Claim::default(),
             scrubber,
             head: Bytes::new(),
             translator: None,
@@ -133,7 +135,8 @@ impl TokenStream {
                 return Poll::Ready(events);
             }
         };
-        self.failure = failure.map(Into::into);
+        let room = self.partial_event.resize(self.watch.partial_bytes()).map_err(ReadError::from);
+        self.failure = failure.map(Into::into).or(room.err().map(Into::into));
         if self.watch.is_over() && !self.body.is_end_stream() {
             let mut body = std::mem::take(&mut self.body);
             if !matches!(body.frame().now_or_never(), Some(None)) {

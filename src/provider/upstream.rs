@@ -52,7 +52,7 @@ impl From<ReadError> for CallError {
                 (Cause::TooLarge, format!("a reply of over {} MiB", max_body_bytes() >> 20))
             }
             ReadError::OutOfMemory => {
-                (Cause::TooLarge, "the gateway has no memory left for the reply".into())
+                (Cause::NoRoomForReply, "the gateway has no memory left for the reply".into())
             }
             ReadError::Stalled => (Cause::Timeout, "the reply stopped coming".into()),
             ReadError::Broken(error) => (Cause::BrokenStream, network_failure(&*error).summary),

@@ -4,14 +4,17 @@ use std::{borrow::Cow, sync::atomic::Ordering::Relaxed};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Call, plan::Link};
+use super::{
+    Call,
+    outbound::{Outbound, foreign_dialect, prepare, rewriting, unsupported},
+    plan::Link,
+};
 use crate::{
-    api::ProviderType,
     policy::{Cause, Class, Failure},
     protocol::{
-        Api, Request,
+        Api,
         adapt::{self, Changes},
-        translate::{self, Dialect, Replies, Untranslatable, Upload},
+        translate::{Dialect, Upload},
     },
     provider::{Answer, AnswerBody, CallError, Payload, Upstream},
 };
@@ -19,103 +22,6 @@ use crate::{
 pub const ADAPTED: HeaderName = HeaderName::from_static("x-llmroute-adapted");
 /// Vendors name one bad parameter at a time.
 const MAX_REPAIRS: usize = 4;
-
-struct Outbound {
-    api: Api,
-    payload: Payload,
-    uploads: Vec<Upload>,
-    /// Present when the request was translated.
-    replies: Option<Replies>,
-    changes: Changes,
-}
-
-/// The dialect to translate into, unless the provider speaks the client's.
-fn foreign_dialect(link: &Link, api: Api, lacks_responses: bool) -> Option<Dialect> {
-    match (link.settings.spec.kind, api) {
-        (_, Api::Embeddings | Api::CountTokens) | (ProviderType::Anthropic, Api::Messages) => None,
-        (ProviderType::Anthropic, _) => Some(Dialect::Messages),
-        (ProviderType::GigaChat, _) => Some(Dialect::GigaChat),
-        (_, Api::Chat) => None,
-        (_, Api::Responses) if !lacks_responses => None,
-        _ => Some(Dialect::Chat),
-    }
-}
-
-fn unsupported(feature: &str) -> Failure {
-    Failure::new(Cause::Unsupported, format!("it cannot honour {feature}"))
-}
-
-fn prepare(
-    link: &Link,
-    upstream: &Upstream,
-    request: &Request,
-    dialect: Option<Dialect>,
-) -> Result<Outbound, Failure> {
-    let (adapt, mut changes) =
-        (link.settings.spec.adapt.as_ref().filter(|_| request.api.generates()), Changes::new());
-    let with_body = |body: Vec<u8>| {
-        Request::parse(request.api, body.into())
-            .map_err(|error| Failure::new(Cause::BadRequest, error.message))
-    };
-    let mut request = Cow::Borrowed(request);
-    if let Some(adapt) = adapt
-        && let Some(body) = adapt::trim(adapt, &request, &mut changes).map_err(unsupported)?
-    {
-        request = Cow::Owned(with_body(body)?);
-    }
-    let mut outbound = match dialect {
-        None => {
-            if let Some(body) = translate::mend_history(&request) {
-                request = Cow::Owned(with_body(body)?);
-            }
-            let payload = Payload(request.with_model(link.model(request.api).clone()));
-            Outbound { api: request.api, payload, uploads: Vec::new(), replies: None, changes }
-        }
-        Some(dialect) => {
-            let translated = translate::request(&request, dialect, &link.settings.spec.model)
-                .map_err(|error| match error {
-                    Untranslatable::Unsupported(feature) => unsupported(&feature),
-                    Untranslatable::Malformed(why) => Failure {
-                        remote_message: Some(why),
-                        ..Failure::new(Cause::BadRequest, "it is malformed")
-                    },
-                })?;
-            changes.extend(translated.dropped.iter().map(|name| format!("dropped={name}")));
-            let renamed = (dialect == Dialect::Chat)
-                .then(|| adapt::with_limit_name(&translated.body, upstream.chat_limit_name()));
-            let payload = Payload::whole(renamed.flatten().unwrap_or(translated.body));
-            let api = if dialect == Dialect::Messages { Api::Messages } else { Api::Chat };
-            Outbound {
-                api,
-                payload,
-                uploads: translated.uploads,
-                replies: Some(translated.replies),
-                changes,
-            }
-        }
-    };
-    if let Some(adapt) = adapt.filter(|adapt| adapt::tunes(adapt))
-        && let Some(body) = adapt::tune(
-            adapt,
-            outbound.api,
-            upstream.chat_limit_name(),
-            &outbound.payload.joined(),
-            &mut outbound.changes,
-        )
-    {
-        outbound.payload = Payload::whole(body);
-    }
-    Ok(outbound)
-}
-
-/// Why the provider could never serve `request`, found out without calling it.
-pub(super) fn objection(link: &Link, request: &Request) -> Option<Failure> {
-    let shared = link.upstream.as_ref()?;
-    let dialect = foreign_dialect(link, request.api, shared.lacks_responses.load(Relaxed));
-    prepare(link, &shared.upstream, request, dialect)
-        .err()
-        .filter(|failure| failure.cause == Cause::Unsupported)
-}
 
 /// A primary's refusal of a parameter is the client's to hear; a fallback's is ours to mend.
 pub(super) async fn send(link: &Link, call: &Call, is_fallback: bool) -> Result<Answer, CallError> {
@@ -155,7 +61,7 @@ async fn exchange(
     dialect: Option<Dialect>,
     is_fallback: bool,
 ) -> Result<Answer, CallError> {
-    let Outbound { api, mut payload, uploads, replies, mut changes } =
+    let Outbound { api, mut payload, uploads, replies, mut changes, mut memory } =
         prepare(link, upstream, &call.request, dialect)?;
     let headers = if dialect.is_some() {
         Cow::Owned(trace_headers(&call.headers))
@@ -173,17 +79,13 @@ async fn exchange(
         };
         let is_ours_to_mend =
             repairs > 0 && api.generates() && error.0.failure.class() == Class::Caller;
-        let refusal =
-            error.0.body.as_ref().filter(|_| is_ours_to_mend).map(|it| String::from_utf8_lossy(it));
-        let mended = refusal
-            .as_ref()
-            .and_then(|it| adapt::repair(&payload.joined(), it, api == Api::Chat, &mut changes));
+        let mended = match error.0.body.as_ref().filter(|_| is_ours_to_mend) {
+            Some(refusal) => rewriting(&mut memory, &call.request, || {
+                repair(api, &payload, refusal, &mut changes)
+            })?,
+            None => None,
+        };
         let Some(body) = mended else {
-            if let Some(field) =
-                refusal.and_then(|it| adapt::unsupported_field(&payload.joined(), &it))
-            {
-                return Err(unsupported(&format!("`{field}`")).into());
-            }
             // The client's SDK cannot read another vendor's error.
             error.0.body.take_if(|_| {
                 dialect.is_some_and(|it| it != Dialect::Chat || call.request.api.is_anthropic())
@@ -203,6 +105,21 @@ async fn exchange(
         answer.headers.extend(HeaderValue::try_from(list).ok().map(|list| (ADAPTED, list)));
     }
     Ok(answer)
+}
+
+/// The body to send in place of one that was refused, if a parameter was the trouble.
+fn repair(
+    api: Api,
+    payload: &Payload,
+    refusal: &[u8],
+    changes: &mut Changes,
+) -> Result<Option<Vec<u8>>, Failure> {
+    let (body, refusal) = (payload.joined(), String::from_utf8_lossy(refusal));
+    if let Some(mended) = adapt::repair(&body, &refusal, api == Api::Chat, changes) {
+        return Ok(Some(mended));
+    }
+    adapt::unsupported_field(&body, &refusal)
+        .map_or(Ok(None), |field| Err(unsupported(&format!("`{field}`"))))
 }
 
 /// The client's version and beta headers mean nothing in another dialect.

@@ -4,6 +4,7 @@
 //! say comes out as [`Update`]s. Nothing here knows a Kubernetes client.
 
 mod backlog;
+mod batch;
 mod checks;
 mod client_keys;
 pub mod clock;
@@ -11,6 +12,7 @@ mod exchange;
 mod fleet;
 mod live;
 mod monitor;
+mod outbound;
 mod plan;
 mod probes;
 mod registry;

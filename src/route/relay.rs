@@ -7,8 +7,9 @@ use std::{
 
 use bytes::Bytes;
 use http::StatusCode;
+use tokio::time::Instant;
 
-use super::ticket::Ticket;
+use super::{batch::Batch, ticket::Ticket};
 use crate::{
     protocol::{Api, ApiError},
     provider::TokenStream,
@@ -21,6 +22,7 @@ pub struct Relay {
     pub(super) ticket: Ticket,
     pub(super) idle: Duration,
     pub(super) fingerprint: u64,
+    pub(super) batch: Batch,
 }
 
 impl Relay {
@@ -28,8 +30,18 @@ impl Relay {
         self.stream.is_none()
     }
 
-    /// A break becomes a last event that makes the client's SDK raise.
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
+        while let Poll::Ready(events) = self.poll_events(context) {
+            let Some(events) = events else { return Poll::Ready(None) };
+            if let Some(due) = self.batch.add(events, self.is_over(), Instant::now()) {
+                return Poll::Ready(Some(due));
+            }
+        }
+        self.batch.poll_overdue(context).map(Some)
+    }
+
+    /// A break becomes a last event that makes the client's SDK raise.
+    fn poll_events(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
         while let Some(stream) = &mut self.stream {
             let next = ready!(stream.poll_next(context, self.idle));
             let usage = stream.usage();

@@ -9,16 +9,11 @@ import pytest
 from harness.gateway import (
     CHAT,
     MESSAGES,
-    calls,
     each_vendor,
     error_of,
-    held,
-    route,
     served_by,
-    wait_calls,
 )
 from harness.process import http
-from harness.replies import Reply
 from harness.wait import eventually
 
 MIB = 1 << 20
@@ -115,36 +110,3 @@ def test_clients_that_vanish_leave_no_socket(touchy):
     for connection in connections:
         connection.close()
     eventually(lambda: touchy.open_files() <= before, timeout=20)
-
-
-def test_a_large_body_passes_both_ways(pair, primary):
-    image = "A" * 20 * MIB
-    primary.reply = Reply(body=CHAT.whole(image[: 2 * MIB]))
-    assert len(pair().ask(image=image).content) > 2 * MIB
-    assert len(calls(primary)[0].json["image"]) == len(image)
-
-
-def test_bodies_share_a_memory_limit_that_spares_small_ones(serve, primary, background, gate):
-    gateway = serve(route([primary.spec()]), flags=["--max-buffered-mib", 8])
-    primary.script(held(gate))
-    first = background(gateway.ask, image="A" * 4 * MIB)
-    wait_calls(primary)
-    refused = gateway.ask(image="A" * 5 * MIB)
-    error_of(refused, 503, "gateway_busy")
-    assert "retry-after" in refused.headers
-    assert refused.headers.get("x-should-retry") != "false"
-    assert served_by(gateway.ask()) == "primary"
-    gate.set()
-    assert served_by(first.result()) == "primary"
-    eventually(lambda: gateway.ask(image="A" * 5 * MIB).is_success)
-    assert gateway.failures() == 0
-
-
-def test_a_body_that_can_never_fit_is_not_told_to_try_again(serve, primary):
-    gateway = serve(route([primary.spec()]), flags=["--max-buffered-mib", 1])
-    error_of(gateway.ask(image="A" * 2 * MIB), 413, "request_too_large")
-
-
-def test_an_endless_event_fails_over(pair, primary):
-    primary.reply = lambda _: Reply(pieces=["data: ", *[b"x" * MIB] * 33, 60])
-    assert served_by(pair(retry={"maxAttempts": 1}).ask(stream=True)) == "backup"

@@ -164,16 +164,23 @@ impl Replies {
     }
 }
 
+/// Whether an earlier turn of the request's history was translated.
+pub fn has_translated_turns(request: &Request) -> bool {
+    static MARKED: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(MARK));
+    request.api != Api::Embeddings && MARKED.find(&request.body).is_some()
+}
+
 /// For a request that needs no translation: its body without what an earlier, translated turn
 /// left in the history and the vendor would refuse. `None` when the body can go as it is.
 pub fn mend_history(request: &Request) -> Option<Vec<u8>> {
-    static MARKED: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(MARK));
     let mend = match request.api {
         Api::Chat => chat::mend,
         Api::Messages | Api::CountTokens => messages::mend,
         Api::Responses => responses::mend,
         Api::Embeddings => return None,
     };
-    MARKED.find(&request.body)?;
+    if !has_translated_turns(request) {
+        return None;
+    }
     mend(Object::of_body(&request.body).ok()?).map(String::into_bytes)
 }

@@ -11,7 +11,7 @@ use crate::{
     policy::{Failure, MIN_PATIENCE, Patience, ProviderState, between},
     protocol::Request,
     provider::{Answer, AnswerBody, Buffer, CallError, TokenStream},
-    route::{Relay, Route, exchange, ticket::Ticket},
+    route::{Relay, Route, batch::Batch, exchange, ticket::Ticket},
 };
 
 /// Why the next provider was started beside this one.
@@ -133,6 +133,7 @@ impl<'a> Flight<'a> {
             ticket: self.ticket,
             idle,
             fingerprint: request.fingerprint(),
+            batch: Batch::default(),
         })
     }
 

@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     api::Streaming,
-    policy::{Cause, Class, RequestOutcome, RetryCase, between, retry_wait},
+    policy::{Class, RequestOutcome, RetryCase, between, retry_wait},
     protocol::{Api, Request, estimate_tokens},
     provider::{Answer, AnswerBody, CallError},
 };
@@ -263,8 +263,7 @@ impl<'a> Walk<'a> {
         let (failure, link, now) = (&error.0.failure, turn.link, clock::now());
         let isolated = ticket.fail(failure, self.call.request.fingerprint());
         tracing::debug!(route = %self.route.key, provider = link.settings.spec.name, cause = ?failure.cause, "{}", failure.summary);
-        // A provider that cannot honour the request was skipped, not tried.
-        self.attempts -= u32::from(failure.cause == Cause::Unsupported);
+        self.attempts -= u32::from(failure.cause.is_a_skip());
         // A rival's refusal does not cancel a provider that has accepted the request.
         if failure.class() == Class::Caller && index == 0 {
             return Err(Unserved::rejected(link, *error.0, self.attempts));

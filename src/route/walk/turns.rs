@@ -9,7 +9,7 @@ use crate::{
     policy::{ProviderState, Refusal},
     protocol::{Api, Request},
     route::{
-        AttemptSpan, Plan, exchange,
+        AttemptSpan, Plan, outbound,
         plan::Link,
         ticket::{Place, Ticket},
     },
@@ -157,7 +157,7 @@ impl<'a> Walk<'a> {
         while let Some(turn) = self.turns.front_mut().filter(|turn| !turn.is_vetted) {
             turn.is_vetted = true;
             let link = turn.link;
-            if let Some(objection) = exchange::objection(link, &self.call.request) {
+            if let Some(objection) = outbound::objection(link, &self.call.request) {
                 self.pop_turn();
                 self.note(link, Trouble::Failed(objection.into()));
             }

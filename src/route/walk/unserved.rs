@@ -151,6 +151,12 @@ impl Trouble {
 
     fn is_unsuited(&self) -> bool {
         matches!(self, Self::Failed(error) if error.0.failure.class() == Class::Unsuited)
+            && !self.is_our_memory()
+    }
+
+    fn is_our_memory(&self) -> bool {
+        matches!(self, Self::Failed(error)
+            if matches!(error.0.failure.cause, Cause::NoRoomForRequest | Cause::NoRoomForReply))
     }
 }
 
@@ -194,7 +200,12 @@ impl<'a> Walk<'a> {
         {
             return Unserved::rejected(link, *error.0, self.attempts);
         }
-        self.explain("No provider could answer.")
+        let mut unserved = self.explain("No provider could answer.");
+        if self.setbacks.iter().any(|setback| setback.trouble.is_our_memory()) {
+            unserved.error.code = "gateway_busy";
+            unserved.error.status = StatusCode::SERVICE_UNAVAILABLE;
+        }
+        unserved
     }
 
     fn explain(&self, headline: &str) -> Box<Unserved> {
