@@ -74,6 +74,10 @@ pub struct Provider {
     /// An HTTP proxy for every call. Proxy environment variables are ignored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy_url: Option<HttpUrl>,
+    /// Speaks HTTP/2, so that all calls share one connection. Keep limits.maxConcurrent within the
+    /// server's limit on streams.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub http2: bool,
     /// How a GigaChat provider gets its tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gigachat: Option<GigaChat>,

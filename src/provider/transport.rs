@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use h2::Reason;
 use parking_lot::Mutex;
 use reqwest::{
     Certificate, Client, Proxy,
@@ -21,6 +22,10 @@ use crate::policy::{Cause, Failure};
 
 /// Shorter than the minute after which load balancers drop an idle connection.
 const POOL_IDLE: Duration = Duration::from_secs(50);
+/// A dead HTTP/2 connection would swallow every call, and every probe.
+const PING_AFTER: Duration = Duration::from_secs(10);
+/// What a provider may send ahead of a slow client.
+const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 /// The metadata services that live outside the link-local ranges: Alibaba's, and AWS's on IPv6.
 const METADATA: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
@@ -82,16 +87,31 @@ pub async fn connect_tcp(host_and_port: &str) -> Result<(), Failure> {
     TcpStream::connect(&addresses[..]).await.map(drop).map_err(|error| network_failure(&error))
 }
 
+fn innermost<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+}
+
+/// Whether an HTTP/2 server has said that it did nothing with the call, as when it retires a connection.
+pub(super) fn was_turned_away(error: &reqwest::Error) -> bool {
+    innermost(error).downcast_ref::<h2::Error>().is_some_and(|error| {
+        let harmless = if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM };
+        error.is_remote() && error.reason() == Some(harmless)
+    })
+}
+
 /// Names the innermost cause, which is the useful one and never quotes the URL.
 pub fn network_failure(error: &(dyn Error + 'static)) -> Failure {
-    let root =
-        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let root = innermost(error);
     match error.downcast_ref::<reqwest::Error>() {
         _ if root.is::<ForbiddenAddress>() => {
             Failure::new(Cause::InvalidSettings, root.to_string())
         }
-        Some(error) if error.is_timeout() => Failure::new(Cause::Timeout, "timed out connecting"),
-        _ if root.is::<reqwest::Error>() => {
+        Some(error) if error.is_timeout() && error.is_connect() => {
+            Failure::new(Cause::Timeout, "timed out connecting")
+        }
+        Some(error) if error.is_timeout() => Failure::new(Cause::Timeout, "the server went silent"),
+        // The text of these can hold the URL, or the server's own words.
+        _ if root.is::<reqwest::Error>() || root.is::<h2::Error>() => {
             Failure::new(Cause::ConnectionFailed, "the connection failed")
         }
         Some(error) if !error.is_connect() => {
@@ -107,9 +127,24 @@ pub struct Transport {
     pub ca: Option<Bytes>,
     pub proxy: Option<Url>,
     pub connect_timeout: Duration,
+    /// The namespace whose calls share one HTTP/2 connection, and so its limit on streams.
+    pub http2_for: Option<String>,
 }
 
 impl Transport {
+    pub fn direct(connect_timeout: Duration) -> Self {
+        Self { ca: None, proxy: None, connect_timeout, http2_for: None }
+    }
+
+    /// A server that lacks HTTP/2 says so in many ways, none of them plain.
+    pub(super) fn failure(&self, error: &reqwest::Error) -> Failure {
+        let mut failure = network_failure(error);
+        if self.http2_for.is_some() {
+            failure.summary += " (over HTTP/2)";
+        }
+        failure
+    }
+
     fn build(&self) -> Result<Client, Failure> {
         let invalid = |what: &str| Failure::new(Cause::InvalidSettings, what);
         let mut builder = Client::builder()
@@ -120,6 +155,16 @@ impl Transport {
             .dns_resolver(GuardedResolver)
             .connect_timeout(self.connect_timeout)
             .pool_idle_timeout(POOL_IDLE);
+        builder = match self.http2_for {
+            None => builder.http1_only(),
+            Some(_) => builder
+                .http2_prior_knowledge()
+                .http2_keep_alive_interval(PING_AFTER)
+                .http2_keep_alive_timeout(self.connect_timeout)
+                .http2_initial_stream_window_size(STREAM_WINDOW_BYTES)
+                // As large as can be, so that clients who stop reading cannot block the others.
+                .http2_initial_connection_window_size(i32::MAX.unsigned_abs()),
+        };
         if let Some(proxy) = &self.proxy {
             builder = builder.proxy(
                 Proxy::all(proxy.clone()).map_err(|_| invalid("proxyUrl is not a proxy's URL"))?,

@@ -17,7 +17,7 @@ use url::Url;
 
 use super::{
     Endpoint, Payload, ReadError, TokenStream, Transports, max_body_bytes, network_failure,
-    oauth::OAuth, payload::file_form, read_body,
+    oauth::OAuth, payload::file_form, read_body, transport::was_turned_away,
 };
 use crate::{
     api::{ProbeMode, ProviderType},
@@ -25,6 +25,7 @@ use crate::{
     protocol::{Api, Classified, Scrubber, check_reply, classify, probe},
 };
 
+const MAX_RESENDS: u32 = 3;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -212,7 +213,7 @@ impl Upstream {
         payload: Option<&Payload>,
         client_headers: &HeaderMap,
     ) -> Result<(Response, Arc<Scrubber>), CallError> {
-        let mut refused_token = None;
+        let (mut refused_token, mut resends) = (None, 0);
         loop {
             let method = if payload.is_some() { Method::POST } else { Method::GET };
             let mut request = reqwest::Request::new(method, url.clone());
@@ -238,8 +239,13 @@ impl Upstream {
                 request.headers_mut().insert(header::AUTHORIZATION, token.header.clone());
             }
             let scrubber = token.as_ref().map_or(&self.scrubber, |token| &token.scrubber).clone();
-            let response =
-                self.client.execute(request).await.map_err(|error| network_failure(&error))?;
+            let response = match self.client.execute(request).await {
+                Err(error) if resends < MAX_RESENDS && was_turned_away(&error) => {
+                    resends += 1;
+                    continue;
+                }
+                sent => sent.map_err(|error| self.endpoint.transport.failure(&error))?,
+            };
             match response.status() {
                 status if status.is_success() => return Ok((response, scrubber)),
                 StatusCode::UNAUTHORIZED if token.is_some() && refused_token.is_none() => {

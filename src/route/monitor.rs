@@ -72,8 +72,7 @@ impl Monitors {
         transports: &Transports,
     ) -> Self {
         let get = |url: &HttpUrl, headers: &[Header]| {
-            let transport =
-                Transport { ca: None, proxy: None, connect_timeout: *spec.timeouts.connect };
+            let transport = Transport::direct(*spec.timeouts.connect);
             let (url, headers) =
                 (check_url("url", &url.0)?, vault.reader(namespace).headers(headers)?);
             Ok(Get { client: transports.client(&transport)?, url, headers })

@@ -154,6 +154,7 @@ impl Plan {
             )),
         }
     }
+
     pub(super) fn link(&self, id: ProviderId) -> Option<&Link> {
         self.links.iter().find(|link| link.id == id)
     }
@@ -216,7 +217,7 @@ pub(super) fn resolve(
     upstreams: &Upstreams,
 ) -> (Arc<ProviderSettings>, Option<Arc<SharedUpstream>>) {
     let (mut settings, mut secrets) = (ProviderSettings::new(route, spec), vault.reader(namespace));
-    let upstream = endpoint(&settings, &mut secrets)
+    let upstream = endpoint(&settings, namespace, &mut secrets)
         .and_then(|it| upstreams.get(namespace, it, &settings.probe));
     settings.unresolved = upstream.as_ref().err().cloned();
     settings.endpoint_digest = short_digest(&json!([spec.kind, spec.base_url(), spec.model]));
@@ -229,7 +230,11 @@ pub(super) fn resolve(
     (Arc::new(settings), upstream.ok())
 }
 
-fn endpoint(settings: &ProviderSettings, secrets: &mut Reader<'_>) -> Result<Endpoint, Failure> {
+fn endpoint(
+    settings: &ProviderSettings,
+    namespace: &str,
+    secrets: &mut Reader<'_>,
+) -> Result<Endpoint, Failure> {
     let spec = &settings.spec;
     let gigachat =
         (spec.kind == ProviderType::GigaChat).then(|| spec.gigachat.clone().unwrap_or_default());
@@ -255,6 +260,7 @@ fn endpoint(settings: &ProviderSettings, secrets: &mut Reader<'_>) -> Result<End
                 .cloned(),
             proxy: spec.proxy_url.as_ref().map(|url| check_url("proxyUrl", &url.0)).transpose()?,
             connect_timeout: *settings.timeouts.connect,
+            http2_for: spec.http2.then(|| namespace.into()),
         },
     })
 }

@@ -59,11 +59,7 @@ impl Routes {
 
     /// For what llmroute sends by itself, under the same guards as calls to providers.
     pub fn http_client(&self) -> Result<Arc<reqwest::Client>, Failure> {
-        self.upstreams.transports.client(&Transport {
-            ca: None,
-            proxy: None,
-            connect_timeout: *Timeouts::default().connect,
-        })
+        self.upstreams.transports.client(&Transport::direct(*Timeouts::default().connect))
     }
 
     pub fn all(&self) -> Vec<Arc<Route>> {

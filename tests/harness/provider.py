@@ -149,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.body is RESET:
             return self._reset()
         streamed = reply.pieces is not None
-        body = _encode(reply.body)
+        body = encode(reply.body)
         headers = {"content-type": "text/event-stream" if streamed else "application/json"}
         headers |= {"transfer-encoding": "chunked"} if streamed else {"content-length": len(body)}
         headers |= {name.lower(): value for name, value in reply.headers.items()}
@@ -164,7 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._reset()
             if isinstance(piece, int | float):
                 self._pause(piece)
-            elif chunk := _encode(piece):
+            elif chunk := encode(piece):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
@@ -182,7 +182,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
 
 
-def _encode(body):
+def encode(body):
     if isinstance(body, bytes):
         return body
     return (body if isinstance(body, str) else json.dumps(body)).encode()

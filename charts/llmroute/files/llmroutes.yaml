@@ -866,6 +866,9 @@ spec:
                           rule: has(self.value) != has(self.secretRef)
                       maxItems: 16
                       type: array
+                    http2:
+                      description: Speaks HTTP/2, so that all calls share one connection. Keep limits.maxConcurrent within the server's limit on streams.
+                      type: boolean
                     limits:
                       default:
                         maxWaiting: 1000

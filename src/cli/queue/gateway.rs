@@ -93,7 +93,7 @@ impl Gateway {
     }
 
     fn new(proxy: Option<kube::Client>, base: String, key: &str) -> anyhow::Result<Self> {
-        let transport = Transport { ca: None, proxy: None, connect_timeout: CONNECT_TIMEOUT };
+        let transport = Transport::direct(CONNECT_TIMEOUT);
         let direct = Transports::default().client(&transport).map_err(anyhow::Error::msg)?;
         let mut key =
             HeaderValue::from_str(key.trim()).context("the route's key cannot go in a header")?;
