@@ -76,6 +76,8 @@ const BY_PHRASE: &[(Cause, &[&str])] = &[
     (Cause::UnknownState, &["item with id", "previous response with id", "conversation with id"]),
     (Cause::BadKey, &["api key not valid"]),
     (Cause::Overloaded, &["service tier capacity exceeded"]),
+    // OpenRouter's words for an account whose settings rule the model out.
+    (Cause::Forbidden, &["matching your guardrail restrictions"]),
     (Cause::BadRequest, &["input was flagged", "guardrail"]),
 ];
 
@@ -306,6 +308,11 @@ mod tests {
                 403,
                 json!({"error": {"code": 403, "message": "Your input was flagged"}}),
                 Cause::BadRequest,
+            ),
+            (
+                404,
+                says("No endpoints available matching your guardrail restrictions and data policy"),
+                Cause::Forbidden,
             ),
             (403, coded("unsupported_country_region_territory"), Cause::Forbidden),
             (401, json!({"error": "Unauthorized"}), Cause::BadKey),
