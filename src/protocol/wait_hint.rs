@@ -24,7 +24,7 @@ const BUCKETS: [(&str, &str); 6] = [
 
 pub(super) fn wait_hint(headers: &HeaderMap, error: &Value, now: Timestamp) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-    let millis = || Some(seconds(header("retry-after-ms")?)? / 1000);
+    let millis = || duration(header("retry-after-ms")?, 1000.0);
     let refill = || {
         let empty = BUCKETS
             .iter()
@@ -37,17 +37,18 @@ pub(super) fn wait_hint(headers: &HeaderMap, error: &Value, now: Timestamp) -> O
         .or_else(|| in_body(error))
         .or_else(refill)
         .filter(|wait| !wait.is_zero())
+        .map(|wait| wait.min(Duration::from_secs_f64(MAX_HINT_SECONDS)))
 }
 
-fn seconds(text: &str) -> Option<Duration> {
+fn duration(text: &str, units_per_second: f64) -> Option<Duration> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    Duration::try_from_secs_f64(number.min(MAX_HINT_SECONDS)).ok()
+    Duration::try_from_secs_f64((number / units_per_second).min(MAX_HINT_SECONDS)).ok()
 }
 
 /// Seconds, a Go duration, an HTTP date or an RFC 3339 time.
 fn delay(text: &str, now: Timestamp) -> Option<Duration> {
     let date = || Timestamp::try_from(httpdate::parse_http_date(text).ok()?).ok();
-    seconds(text)
+    duration(text, 1.0)
         .or_else(|| Some(text.parse::<Span>().ok()?.0))
         .or_else(|| Some(between(now, date().or_else(|| text.parse().ok())?)))
 }
@@ -95,6 +96,8 @@ mod tests {
             (&[("retry-after", "-3")], None),
             (&[("retry-after", "NaN")], None),
             (&[("retry-after", "1e300")], Some(MAX_HINT_SECONDS)),
+            (&[("retry-after", "Wed, 01 Dec 9999 00:00:00 GMT")], Some(MAX_HINT_SECONDS)),
+            (&[("retry-after-ms", "3600000")], Some(3600.0)),
         ] {
             assert_eq!(hint(headers, Value::Null), seconds, "{headers:?}");
         }
