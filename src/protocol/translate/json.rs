@@ -37,7 +37,10 @@ impl<'a> Json<'a> {
 
     /// It is one of the ways to ask for nothing.
     pub fn is_empty(self) -> bool {
-        matches!(self.0, "null" | "false" | "0" | "0.0" | "\"\"" | "[]" | "{}")
+        match self.0.strip_prefix(['[', '{']) {
+            Some(rest) => matches!(rest.trim_ascii_start(), "]" | "}"),
+            None => matches!(self.0, "null" | "false" | "0" | "0.0" | "\"\""),
+        }
     }
 }
 

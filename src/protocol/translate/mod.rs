@@ -82,6 +82,8 @@ struct Draft<'a> {
     body: String,
     uploads: Vec<Upload>,
     dropped: Dropped,
+    /// The bytes that following references has added to its schemas.
+    inlined: usize,
 }
 
 #[derive(Default)]
@@ -114,6 +116,7 @@ pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated
         body: String::with_capacity(request.body.len() + request.body.len() / 8 + 256),
         uploads: Vec::new(),
         dropped: std::mem::take(&mut conversation.dropped),
+        inlined: 0,
     };
     put!(&mut draft.body, r#"{"model":"#, json::Quoted(model));
     if request.streamed {

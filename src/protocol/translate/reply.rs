@@ -87,6 +87,14 @@ impl Block {
         matches!(self.kind, Kind::Call { .. })
     }
 
+    /// Whether a piece of a call to `name` can be more of this call, and not the start of another.
+    pub fn can_go_on_with(&self, name: Text<'_>, arguments: Option<Json<'_>>) -> bool {
+        let opens =
+            arguments.is_some_and(|it| it.as_text().map_or(it.0, |it| it.0).starts_with('{'));
+        matches!(&self.kind, Kind::Call { name: own, .. } if *own == to_json!(name))
+            && (!opens || !self.content.ends_with('}') || self.is_unfinished())
+    }
+
     /// More of it may come, even after another block has begun.
     fn is_unfinished(&self) -> bool {
         self.is_call() && self.content().decode_object().is_none()

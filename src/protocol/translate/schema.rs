@@ -1,29 +1,35 @@
 //! What the dialects share in fitting a JSON schema to the subset that they take.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Outcome, json::Json, unsupported};
 
 pub type Node = Map<String, Value>;
 
-/// References can multiply, so following them has a limit.
+/// References can multiply, so following them has a limit, for all the schemas of a request.
 const MAX_INLINED_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
+/// These test a value and do not describe it, so fitting them would change what they ask.
+const CONDITIONS: &[&str] = &["not", "if", "then", "else", "contains", "dependentSchemas"];
 
 pub fn parse(schema: Json<'_>) -> Outcome<Value> {
     schema.parse().map_or_else(|| unsupported("a schema nested this deep"), Ok)
 }
 
 /// The schemas directly inside one.
-fn children(node: &mut Node) -> impl Iterator<Item = &mut Value> {
-    node.iter_mut().flat_map(|(key, value)| match (key.as_str(), value) {
-        ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-            named.values_mut().collect()
-        }
+fn children<'a>(node: &'a mut Node, except: &[&str]) -> impl Iterator<Item = &'a mut Value> {
+    let members = node.iter_mut().filter(|(key, _)| !except.contains(&key.as_str()));
+    members.flat_map(|(key, value)| match (key.as_str(), value) {
+        (
+            "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+            Value::Object(named),
+        ) => named.values_mut().collect(),
         ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(listed)) => {
             listed.iter_mut().collect()
         }
-        ("items" | "additionalProperties", one) => vec![one],
+        ("items" | "additionalItems" | "unevaluatedItems", one)
+        | ("propertyNames" | "additionalProperties" | "unevaluatedProperties", one) => vec![one],
+        (key, one) if CONDITIONS.contains(&key) => vec![one],
         _ => Vec::new(),
     })
 }
@@ -31,7 +37,7 @@ fn children(node: &mut Node) -> impl Iterator<Item = &mut Value> {
 /// Visits the innermost schemas first.
 pub fn visit(schema: &mut Value, visitor: &mut impl FnMut(&mut Node) -> Outcome) -> Outcome {
     let Value::Object(node) = schema else { return Ok(()) };
-    children(node).try_for_each(|child| visit(child, visitor))?;
+    children(node, CONDITIONS).try_for_each(|child| visit(child, visitor))?;
     visitor(node)
 }
 
@@ -49,33 +55,45 @@ pub fn describe(node: &mut Node, sentence: &str) {
     node.insert("description".into(), format!("{before} {sentence}").trim().into());
 }
 
-/// The schema with each `$ref` replaced by what it names.
-pub fn without_references(schema: Json<'_>) -> Outcome<Value> {
-    let mut inlined = parse(schema)?;
+/// The schema with each `$ref` replaced by what it names. `inlined` counts the bytes that this adds.
+pub fn without_references(schema: Json<'_>, inlined: &mut usize) -> Outcome<Value> {
+    let mut whole = parse(schema)?;
     if schema.0.contains("$ref") {
-        let root = inlined.clone();
-        inline(&mut inlined, &root, 0, &mut { MAX_INLINED_BYTES })?;
+        let root = whole.clone();
+        inline(&mut whole, &root, 0, inlined)?;
     }
-    Ok(inlined)
+    Ok(whole)
 }
 
-fn inline(schema: &mut Value, root: &Value, depth: usize, budget: &mut usize) -> Outcome {
+fn inline(schema: &mut Value, root: &Value, depth: usize, inlined: &mut usize) -> Outcome {
     let Value::Object(node) = schema else { return Ok(()) };
     node.retain(|key, _| key != "$defs" && key != "definitions");
     let Some(reference) = node.shift_remove("$ref") else {
-        return children(node).try_for_each(|child| inline(child, root, depth + 1, budget));
+        return children(node, &[]).try_for_each(|child| inline(child, root, depth + 1, inlined));
     };
     let pointer = reference.as_str().and_then(|reference| reference.strip_prefix('#'));
     let Some(target @ Value::Object(members)) = pointer.and_then(|pointer| root.pointer(pointer))
     else {
         return unsupported("a $ref that leads outside its schema");
     };
-    match budget.checked_sub(target.to_string().len()) {
-        Some(left) if depth < MAX_DEPTH => *budget = left,
-        _ => return unsupported("a recursive schema"),
+    if depth >= MAX_DEPTH {
+        return unsupported("a recursive schema");
     }
-    for (key, value) in members {
-        node.entry(key).or_insert_with(|| value.clone());
+    *inlined += target.to_string().len();
+    if *inlined > MAX_INLINED_BYTES {
+        let limit = MAX_INLINED_BYTES >> 20;
+        return unsupported(format!("schemas that are recursive, or refer to over {limit} MiB"));
     }
-    inline(schema, root, depth + 1, budget)
+    let differs = |key: &str| node.get(key).zip(members.get(key)).is_some_and(|(a, b)| a != b);
+    if differs("properties") || differs("required") {
+        // Both hold, so neither may take the place of the other.
+        if let Some(parts) = node.entry("allOf").or_insert_with(|| json!([])).as_array_mut() {
+            parts.push(target.clone());
+        }
+    } else {
+        for (key, value) in members {
+            node.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+    inline(schema, root, depth + 1, inlined)
 }

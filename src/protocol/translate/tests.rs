@@ -5,6 +5,7 @@ use super::*;
 mod history;
 mod replies;
 mod requests;
+mod schemas;
 
 fn parsed(api: Api, mut body: Value) -> Request {
     body["model"] = "asked".into();
@@ -36,4 +37,9 @@ fn replies(api: Api, to: Dialect, fields: Value) -> Replies {
 fn whole(api: Api, to: Dialect, fields: Value, reply: Value) -> Value {
     let body = replies(api, to, fields).whole(&serde_json::to_vec_pretty(&reply).unwrap());
     serde_json::from_slice(&body.unwrap()).unwrap()
+}
+
+fn output_schema(schema: Value) -> Value {
+    let format = json!({"type": "json_schema", "json_schema": {"name": "out", "schema": schema}});
+    hello(Api::Chat, json!({"response_format": format}))
 }

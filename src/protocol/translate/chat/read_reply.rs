@@ -133,10 +133,15 @@ impl Reader {
     fn read_call(&mut self, call: Call<'_>, into: &mut Assembler) -> Result<(), Failure> {
         let (index, id) = (call.index.unwrap_or(0), call.id.unwrap_or_default().0);
         let function = call.function.unwrap_or_default();
-        let is_named = function.name.is_some_and(|name| !name.is_blank());
+        // Some servers give every call the same index, or the same id as well, and others repeat
+        // the name in each piece.
+        let goes_on = |known: &str, block: usize| {
+            let Some(name) = function.name.filter(|name| !name.is_blank()) else { return true };
+            let takes = into.reply.blocks[block].can_go_on_with(name, function.arguments);
+            (id.is_empty() || id == known) && takes
+        };
         let block = match self.calls.get(&index) {
-            // Some servers give every call the same index, and others repeat the name in each piece.
-            Some((known, block)) if !is_named || id.is_empty() || id == known => *block,
+            Some((known, block)) if goes_on(known, *block) => *block,
             _ => {
                 let block = into.call(function.name)?;
                 self.calls.insert(index, (id.to_owned(), block));

@@ -1,15 +1,17 @@
 //! The schemas that GigaChat reads: no references, no unions, and properties on every object.
 
+use ahash::AHashSet;
 use serde_json::{Value, json};
 
 use crate::protocol::translate::{
-    Dropped, Outcome,
+    Draft, Dropped, Outcome,
     json::Json,
     schema::{self, Node},
 };
 
-pub fn flatten(schema: Json<'_>, dropped: &mut Dropped) -> Outcome<Value> {
-    let mut flat = schema::without_references(schema)?;
+pub fn flatten(schema: Json<'_>, draft: &mut Draft<'_>) -> Outcome<Value> {
+    let Draft { dropped, inlined, .. } = draft;
+    let mut flat = schema::without_references(schema, inlined)?;
     schema::visit(&mut flat, &mut |node| {
         if let Some(Value::Array(parts)) = node.shift_remove("allOf") {
             parts.into_iter().for_each(|part| merge(node, part));
@@ -22,6 +24,10 @@ pub fn flatten(schema: Json<'_>, dropped: &mut Dropped) -> Outcome<Value> {
         }
         if let Some(Value::Array(kinds)) = node.get_mut("type") {
             node["type"] = choose(std::mem::take(kinds), |kind| kind == "null", dropped);
+        }
+        if let Some(Value::Array(names)) = node.get_mut("required") {
+            let mut seen = AHashSet::new();
+            names.retain(|name| seen.insert(name.to_string()));
         }
         if schema::is_object(node) {
             node.insert("type".into(), "object".into());
@@ -49,8 +55,6 @@ fn merge(node: &mut Node, part: Value) {
             }
             (Some(Value::Array(ours)), Value::Array(more)) if key == "required" => {
                 ours.extend(more);
-                ours.sort_by_cached_key(Value::to_string);
-                ours.dedup();
             }
             (Some(_), _) => {}
             (None, value) => drop(node.insert(key, value)),

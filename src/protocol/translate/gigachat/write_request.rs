@@ -48,7 +48,7 @@ fn write_format(format: Format<'_>, draft: &mut Draft<'_>) -> Outcome {
         Format::AnyJson => return unsupported("the output format json_object"),
         Format::Schema { description, schema, .. } => (description, schema),
     };
-    let mut flat = flatten(wanted.json, &mut draft.dropped)?;
+    let mut flat = flatten(wanted.json, draft)?;
     if let (Some(node), Some(text)) = (flat.as_object_mut(), description.and_then(Text::decode)) {
         schema::describe(node, &text);
     }
@@ -66,17 +66,17 @@ fn write_functions(from: &Conversation<'_>, draft: &mut Draft<'_>) -> Outcome {
         (Choice::Required, [only]) => to_json!(r#"{"name":"#, only.name, "}"),
         (Choice::Required, _) => return unsupported("tool_choice required with several tools"),
     };
-    let out = &mut draft.body;
-    put!(out, r#","function_call":"#, choice, r#","functions":["#);
+    put!(&mut draft.body, r#","function_call":"#, choice, r#","functions":["#);
     for tool in &from.tools {
         if tool.parameters.strict != Strict::No {
             draft.dropped.note("strict");
         }
-        put!(out, Comma, "{");
-        tool.put_name_and_description(out);
-        put!(out, r#","parameters":"#, flatten(tool.parameters.json, &mut draft.dropped)?, "}");
+        let parameters = flatten(tool.parameters.json, draft)?;
+        put!(&mut draft.body, Comma, "{");
+        tool.put_name_and_description(&mut draft.body);
+        put!(&mut draft.body, r#","parameters":"#, parameters, "}");
     }
-    out.push(']');
+    draft.body.push(']');
     Ok(())
 }
 

@@ -88,7 +88,7 @@ impl Reader {
             self.open_call = Some(into.call(block.name)?);
         }
         // In a stream, `input` is an empty object and the arguments follow.
-        let arguments = block.partial_json.or(block.input.filter(|input| !is_empty(*input)));
+        let arguments = block.partial_json.or(block.input.filter(|input| !input.is_empty()));
         self.open_call.map_or(Ok(()), |call| into.arguments(call, arguments))
     }
 
@@ -107,10 +107,6 @@ impl Reader {
         let output = merge(&mut known.output_tokens, new.output_tokens);
         into.reply.tokens = Tokens { input, cached, output, reasoning: 0 };
     }
-}
-
-fn is_empty(input: Json<'_>) -> bool {
-    input.0.strip_prefix('{').is_some_and(|rest| rest.trim_ascii_start() == "}")
 }
 
 fn read_stop(reason: Option<Text<'_>>, into: &mut Assembler) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::protocol::translate::{
-    Dropped, Outcome,
+    Draft, Dropped, Outcome,
     json::{Json, Text},
     object::Object,
     schema::{self, Node},
@@ -49,11 +49,11 @@ pub fn write_input(schema: Json<'_>, out: &mut String) {
 pub fn for_output(
     schema: Json<'_>,
     description: Option<Text<'_>>,
-    dropped: &mut Dropped,
+    draft: &mut Draft<'_>,
 ) -> Outcome<Value> {
-    let mut fitted = schema::without_references(schema)?;
+    let mut fitted = schema::without_references(schema, &mut draft.inlined)?;
     schema::visit(&mut fitted, &mut |node| {
-        describe_bounds(node, dropped);
+        describe_bounds(node, &mut draft.dropped);
         if let Some(options) = node.shift_remove("oneOf") {
             node.insert("anyOf".into(), options);
         }
@@ -75,7 +75,22 @@ fn describe_bounds(node: &mut Node, dropped: &mut Dropped) {
     }
 }
 
+/// How many schemas of an object a value must fit at once.
+fn object_parts(node: &Node) -> usize {
+    let inside = |key: &str| {
+        let listed = node.get(key).and_then(Value::as_array).into_iter().flatten();
+        listed.filter_map(Value::as_object).map(object_parts)
+    };
+    usize::from(schema::is_object(node))
+        + inside("allOf").sum::<usize>()
+        + inside("anyOf").max().unwrap_or(0)
+}
+
 fn close(node: &mut Node) -> Outcome {
+    // Once closed, each part would forbid the properties of the others.
+    if object_parts(node) > 1 {
+        return unsupported("an output schema that describes an object in several parts");
+    }
     if !schema::is_object(node) {
         return Ok(());
     }

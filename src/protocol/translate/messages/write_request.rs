@@ -86,7 +86,7 @@ fn write_output_config(
         Format::Text => None,
         Format::AnyJson => return unsupported("the output format json_object"),
         Format::Schema { description, schema, .. } => {
-            Some(schema::for_output(schema.json, description, &mut draft.dropped)?)
+            Some(schema::for_output(schema.json, description, draft)?)
         }
     };
     let out = &mut draft.body;

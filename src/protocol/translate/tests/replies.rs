@@ -96,6 +96,27 @@ fn calls_in_turn_are_sent_as_they_come_even_under_one_index() {
 }
 
 #[test]
+fn calls_with_neither_index_nor_id_are_told_apart() {
+    let piece = |name: &str, arguments: &str| {
+        delta(
+            json!({"tool_calls": [{"id": "", "function": {"name": name, "arguments": arguments}}]}),
+        )
+    };
+    let events = [
+        piece("a", r#"{"x":1}"#),
+        piece("a", r#"{"x":"#),
+        piece("a", "{}}"),
+        piece("a", ""),
+        piece("b", ""),
+        piece("c", r#"{"y":2}"#),
+    ];
+    let events = stream(Api::Messages, Dialect::Chat, json!({}), &events).concat();
+    let names: Vec<_> = events.iter().filter_map(|it| it.pointer("/content_block/name")).collect();
+    assert_eq!(names, ["a", "a", "b", "c"]);
+    assert_eq!(blocks(&events), [r#"{"x":1}"#, r#"{"x":{}}"#, "{}", r#"{"y":2}"#]);
+}
+
+#[test]
 fn interleaved_calls_become_blocks_that_do_not_overlap() {
     let events = [
         call_delta(0, Some("a"), "{\"x\""),

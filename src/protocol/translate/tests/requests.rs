@@ -20,11 +20,6 @@ fn parallel_calls() -> Value {
     ]})
 }
 
-fn output_schema(schema: Value) -> Value {
-    let format = json!({"type": "json_schema", "json_schema": {"name": "out", "schema": schema}});
-    hello(Api::Chat, json!({"response_format": format}))
-}
-
 #[test]
 fn anthropic_gets_calls_with_no_empty_text_and_their_results_in_one_message() {
     let (body, _) = sent(Api::Chat, Dialect::Messages, parallel_calls());
@@ -99,6 +94,14 @@ fn what_agents_send_by_habit_does_not_bar_a_fallback() {
         "reasoning": {"effort": "low", "summary": "auto"}, "text": {"verbosity": "low"}});
     let (_, dropped) = sent(Api::Responses, Dialect::Chat, hello(Api::Responses, responses));
     assert_eq!(dropped, ["include", "prompt_cache_key", "verbosity"]);
+}
+
+#[test]
+fn an_empty_value_with_space_inside_asks_for_nothing() {
+    let body = r#"{"model": "m", "logit_bias": { }, "functions": [ ], "metadata": {
+        }, "messages": [{"role": "user", "content": "Hi"}]}"#;
+    let asked = Request::parse(Api::Chat, body.into()).unwrap();
+    assert_eq!(request(&asked, Dialect::Messages, "m").map(|it| it.dropped), Ok(vec![]));
 }
 
 #[test]
@@ -196,31 +199,6 @@ fn models_that_want_their_own_state_beside_a_call_get_a_placeholder() {
         ["gemini-3-pro", "deepseek-reasoner", "gpt-5"].map(assistant),
         [(true, false), (false, true), (false, false)]
     );
-}
-
-#[test]
-fn a_schema_is_fitted_to_each_vendor() {
-    let schema = json!({
-        "type": "object", "$defs": {"Age": {"type": "integer", "minimum": 0}},
-        "properties": {"minimum": {"anyOf": [{"type": "null"}, {"$ref": "#/$defs/Age"}]}},
-    });
-    let (body, dropped) = sent(Api::Chat, Dialect::Messages, output_schema(schema.clone()));
-    let options = json!([{"type": "null"}, {"type": "integer", "description": "(minimum: 0)"}]);
-    assert_eq!(
-        body["output_config"]["format"]["schema"],
-        json!({"type": "object", "properties": {"minimum": {"anyOf": options}}, "additionalProperties": false})
-    );
-    assert_eq!(dropped, ["schema_bounds"]);
-
-    let (body, dropped) = sent(Api::Chat, Dialect::GigaChat, output_schema(schema.clone()));
-    let properties = &body["response_format"]["schema"]["properties"];
-    assert_eq!(*properties, json!({"minimum": {"type": "integer", "minimum": 0}}));
-    assert_eq!(dropped, ["schema_unions"]);
-
-    let config = json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}});
-    let (body, dropped) = sent(Api::Messages, Dialect::Chat, hello(Api::Messages, config));
-    assert_eq!(body["response_format"]["json_schema"], json!({"name": "output", "schema": schema}));
-    assert_eq!(dropped, ["strict"]);
 }
 
 proptest! {
