@@ -4,10 +4,12 @@
 //! which the provider lacks can be dropped on purpose. Parameters are set in the provider's, after it.
 
 mod context;
+mod limit;
 mod repair;
 mod tools;
 
-pub use repair::{repair, unsupported_field, with_limit_name};
+pub use limit::with_limit_name;
+pub use repair::{repair, unsupported_field};
 
 use super::{
     Api, Request,
@@ -71,15 +73,10 @@ pub fn tune(
         changes.push(format!("set={name}"));
     }
     if let Some(cap) = adapt.max_output_tokens {
-        let name = match api {
-            Api::Responses => "max_output_tokens",
-            Api::Chat => {
-                repair::CHAT_LIMITS.into_iter().find(|name| fields.has(name)).unwrap_or(chat_limit)
+        for name in limit::names(api, &fields, chat_limit) {
+            if fields.get::<u64>(name).is_none_or(|asked| asked > cap.into()) {
+                limit::cap_output(&mut fields, name, cap.into(), changes);
             }
-            _ => "max_tokens",
-        };
-        if fields.get::<u64>(name).is_none_or(|asked| asked > cap.into()) {
-            repair::cap_output(&mut fields, name, cap.into(), changes);
         }
     }
     (changes.len() > before).then(|| fields.to_vec())

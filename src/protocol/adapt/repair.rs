@@ -1,10 +1,13 @@
 //! Mends a request that a fallback has refused over a parameter which its primary accepts.
 
-use super::Changes;
-use crate::protocol::fields::{Fields, raw};
+use serde_json::Value;
 
-/// The older and the newer name of one limit.
-pub(super) const CHAT_LIMITS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
+use super::{
+    Changes,
+    limit::{CHAT_LIMITS, cap_output, other_chat_limit},
+};
+use crate::protocol::fields::Fields;
+
 /// Parameters whose loss changes how an answer is made or filed, but not what was asked.
 const DISPENSABLE: [&str; 18] = [
     "temperature",
@@ -31,7 +34,7 @@ const MIN_PLAUSIBLE_LIMIT: u64 = 1000;
 
 /// The body without the first parameter that `refusal` names, or with its limit renamed or lowered.
 pub fn repair(body: &[u8], refusal: &str, is_chat: bool, changes: &mut Changes) -> Option<Vec<u8>> {
-    let mut fields = Fields::parse(body)?;
+    let (mut fields, refusal) = (Fields::parse(body)?, &plain_text(refusal));
 
     let is_limit = |word: &str| CHAT_LIMITS.contains(&word) || word == "max_output_tokens";
     let name = words(refusal)
@@ -49,7 +52,7 @@ pub fn repair(body: &[u8], refusal: &str, is_chat: bool, changes: &mut Changes) 
     match stated.filter(|limit| (MIN_PLAUSIBLE_LIMIT..asked).contains(limit)).max() {
         Some(limit) => cap_output(&mut fields, name, limit, changes),
         None if is_chat && !changes.iter().any(|change| change.starts_with("renamed=")) => {
-            fields.rename(name, CHAT_LIMITS[usize::from(name == CHAT_LIMITS[0])]);
+            fields.rename(name, other_chat_limit(name));
             changes.push(format!("renamed={name}"));
         }
         // Chat needs no limit, and one that is refused under both names is above the model's own.
@@ -72,7 +75,8 @@ pub fn unsupported_field(body: &[u8], refusal: &str) -> Option<String> {
         "unrecognized",
         "unknown name",
     ];
-    let (fields, lower_case) = (Fields::parse(body)?, refusal.to_lowercase());
+    let (fields, refusal) = (Fields::parse(body)?, &plain_text(refusal));
+    let lower_case = refusal.to_lowercase();
     let is_optional =
         |word: &&str| fields.has(word) && !matches!(*word, "model" | "messages" | "input");
     let field = words(refusal)
@@ -81,29 +85,24 @@ pub fn unsupported_field(body: &[u8], refusal: &str) -> Option<String> {
     Some(format!("{field:.64}"))
 }
 
+/// An error body without JSON's escapes, which run into the next word, and without its numeric
+/// codes, which look like limits.
+fn plain_text(refusal: &str) -> String {
+    fn flatten(value: &Value) -> String {
+        match value {
+            Value::String(text) => format!("{text} "),
+            Value::Array(items) => items.iter().map(flatten).collect(),
+            Value::Object(members) => (members.iter())
+                .map(|(name, value)| (name, flatten(value)))
+                .filter(|(name, text)| *name != "code" || text.trim().parse::<u64>().is_err())
+                .map(|(name, text)| format!("{name} {text}"))
+                .collect(),
+            other => format!("{other} "),
+        }
+    }
+    serde_json::from_str(refusal).map_or_else(|_| refusal.into(), |body| flatten(&body))
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-}
-
-pub(super) fn cap_output(fields: &mut Fields<'_>, name: &str, cap: u64, changes: &mut Changes) {
-    #[derive(serde::Deserialize)]
-    struct Thinking {
-        budget_tokens: u64,
-    }
-    fields.set(name, raw(&cap));
-    changes.push(format!("maxOutputTokens={cap}"));
-    // Anthropic refuses a thinking budget that leaves no room for the answer.
-    if fields.get::<Thinking>("thinking").is_some_and(|thinking| thinking.budget_tokens >= cap) {
-        fields.remove("thinking");
-        changes.push("dropped=thinking".into());
-    }
-}
-
-/// A chat body with its output limit called `name`, if it was called otherwise.
-pub fn with_limit_name(body: &[u8], name: &str) -> Option<Vec<u8>> {
-    let other = CHAT_LIMITS[usize::from(name == CHAT_LIMITS[0])];
-    memchr::memmem::find(body, format!("\"{other}\":").as_bytes())?;
-    let mut fields = Fields::parse(body)?;
-    fields.rename(other, name);
-    Some(fields.to_vec())
 }

@@ -52,6 +52,10 @@ fn only_the_listed_tools_stay_unless_another_is_demanded() {
         (json!(["b"]), tools[0].clone()),
         (json!([]), json!("required")),
         (json!([]), json!({"type": "any"})),
+        (json!([]), json!({"type": "allowed_tools", "mode": "required"})),
+        (json!([]), json!({"type": "allowed_tools", "allowed_tools": {"mode": "required"}})),
+        (json!([]), tools[2].clone()),
+        (json!(["b"]), tools[2].clone()),
     ] {
         assert!(
             trimmed(
@@ -77,6 +81,10 @@ fn the_output_cap_lowers_but_never_raises() {
         tuned(Api::Chat, json!({"max_completion_tokens": 500})),
         Some(json!({"max_completion_tokens": 100}))
     );
+    assert_eq!(
+        tuned(Api::Chat, json!({"max_tokens": 50, "max_completion_tokens": 500})),
+        Some(json!({"max_tokens": 50, "max_completion_tokens": 100}))
+    );
     assert_eq!(tuned(Api::Responses, json!({})), Some(json!({"max_output_tokens": 100})));
     let thinking =
         json!({"max_tokens": 4096, "thinking": {"type": "enabled", "budget_tokens": 2048}});
@@ -96,6 +104,9 @@ fn a_refused_parameter_is_dropped_renamed_or_lowered() {
             "max_tokens: 32000 > 8192, the maximum for claude-3-5-haiku-20241022",
             Some("maxOutputTokens=8192"),
         ),
+        (r#"{"error":{"code":"1210","message":"Bad max_tokens"}}"#, Some("renamed=max_tokens")),
+        (r#"{"error":{"message":"1 error\ntemperature\n  too low"}}"#, Some("dropped=temperature")),
+        (r#"{"error":"Unsupported: \u0027temperature\u0027"}"#, Some("dropped=temperature")),
         ("'n' must be 1", None),
         ("top_p is not supported", None),
     ] {
@@ -107,6 +118,20 @@ fn a_refused_parameter_is_dropped_renamed_or_lowered() {
             "{refusal}"
         );
     }
+}
+
+#[test]
+fn only_the_top_level_limit_is_renamed() {
+    let renamed = |body: Value| {
+        let new = with_limit_name(body.to_string().as_bytes(), "max_completion_tokens");
+        new.map_or(body, |new| serde_json::from_slice(&new).unwrap())
+    };
+    let inner = json!({"max_tokens": 1});
+    assert_eq!(renamed(json!({"tools": inner})), json!({"tools": inner}));
+    assert_eq!(
+        renamed(json!({"tools": inner, "max_tokens": 2})),
+        json!({"tools": inner, "max_completion_tokens": 2})
+    );
 }
 
 proptest! {

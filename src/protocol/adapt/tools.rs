@@ -1,7 +1,7 @@
 //! Offering only the essential tools.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::protocol::fields::{Fields, raw};
 
@@ -15,24 +15,37 @@ struct Named {
 }
 
 impl Named {
+    /// A hosted tool with no name goes by its type.
     fn name(&self) -> Option<&String> {
-        self.name.as_ref().or_else(|| self.function.as_ref()?.name.as_ref())
+        let wrapped = || self.function.as_ref()?.name.as_ref();
+        self.name.as_ref().or_else(wrapped).or(self.r#type.as_ref())
     }
 }
 
-/// Returns how many tools went. A hosted tool with no name goes by its type.
+/// Whether the request's `tool_choice` can be honoured with the tools that are left.
+fn is_choice_met(fields: &Fields<'_>, names: &[String], has_tools: bool) -> bool {
+    let choice: Value = fields.get("tool_choice").unwrap_or_default();
+    let mode = match choice["type"].as_str() {
+        None if choice.is_string() => &choice,
+        Some("auto" | "none" | "any" | "required") => &choice["type"],
+        Some("allowed_tools") => &choice.get("allowed_tools").unwrap_or(&choice)["mode"],
+        _ => {
+            let demanded = Named::deserialize(&choice).unwrap_or_default();
+            return demanded.name().is_none_or(|name| names.contains(name));
+        }
+    };
+    has_tools || (mode != "required" && mode != "any")
+}
+
+/// Returns how many tools went.
 pub(super) fn keep(fields: &mut Fields<'_>, names: &[String]) -> Result<usize, &'static str> {
     let Some(mut tools) = fields.get::<Vec<&RawValue>>("tools") else { return Ok(0) };
     let offered = tools.len();
     tools.retain(|tool| {
         let tool: Named = serde_json::from_str(tool.get()).unwrap_or_default();
-        tool.name().or(tool.r#type.as_ref()).is_some_and(|name| names.contains(name))
+        tool.name().is_some_and(|name| names.contains(name))
     });
-    let choice: Named = fields.get("tool_choice").unwrap_or_default();
-    let mode = fields.get("tool_choice").or(choice.r#type.clone());
-    let demands_any = matches!(mode.as_deref(), Some("required" | "any"));
-    if choice.name().is_some_and(|name| !names.contains(name)) || (demands_any && tools.is_empty())
-    {
+    if !is_choice_met(fields, names, !tools.is_empty()) {
         return Err("a tool_choice that adapt.keepTools leaves out");
     }
     let dropped = offered - tools.len();
