@@ -174,8 +174,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Ends the reading.
-    pub fn check(&mut self) -> Outcome {
+    /// Ends the reading, and checks what only the whole can show.
+    pub fn finish(&mut self) -> Outcome {
         self.turns.retain(|turn| !matches!(turn, Turn::User(parts) if parts.is_empty()));
         if self.unanswered.values().any(|places| !places.is_empty()) {
             return malformed("a tool call has no result");

@@ -6,6 +6,7 @@
 #[macro_use]
 mod json;
 
+mod assembler;
 mod chat;
 mod conversation;
 mod gigachat;
@@ -23,9 +24,10 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use self::{
+    assembler::{Assembler, ReadReply, utf8},
     conversation::Conversation,
     object::Object,
-    reply::{Assembler, ReadReply, WriteReply},
+    reply::WriteReply,
 };
 use super::{Api, Request, sse};
 use crate::policy::Failure;
@@ -37,7 +39,6 @@ const MARK: &str = "_llmroute_";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Chat,
-    Responses,
     Messages,
     GigaChat,
 }
@@ -108,7 +109,7 @@ pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated
         Api::Embeddings | Api::CountTokens => return unsupported(request.api.path()),
     };
     fields.refuse_the_rest()?;
-    conversation.check()?;
+    conversation.finish()?;
 
     let mut draft = Draft {
         model,
@@ -126,7 +127,6 @@ pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated
         Dialect::Chat => Box::new(chat::write_request(&conversation, &mut draft)?),
         Dialect::Messages => Box::new(messages::write_request(&conversation, &mut draft)?),
         Dialect::GigaChat => Box::new(gigachat::write_request(&conversation, &mut draft)?),
-        Dialect::Responses => return unsupported("translation into the Responses API"),
     };
     draft.body.push('}');
     Ok(Translated {
@@ -145,7 +145,7 @@ pub struct Replies {
 
 impl Replies {
     pub fn whole(&mut self, body: &[u8]) -> Result<Vec<u8>, Failure> {
-        self.reader.whole(reply::utf8(body)?, &mut self.assembler)?;
+        self.reader.whole(utf8(body)?, &mut self.assembler)?;
         self.assembler.whole()
     }
 
@@ -154,7 +154,7 @@ impl Replies {
         for event in sse::events(run) {
             let data = event.data.trim_ascii();
             if !matches!(data, b"" | b"[DONE]") && !matches!(event.name, b"ping" | b"keepalive") {
-                self.reader.event(reply::utf8(data)?, &mut self.assembler)?;
+                self.reader.event(utf8(data)?, &mut self.assembler)?;
             }
         }
         Ok(self.assembler.take_events())

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use crate::{
     policy::Failure,
     protocol::translate::{
+        assembler::{Assembler, ReadReply, parse},
         json::{Json, Text},
-        reply::{Assembler, ReadReply, Stop, Tokens, bad_reply, parse},
+        reply::{Stop, Tokens, bad_reply},
     },
 };
 
