@@ -38,7 +38,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
-        serde_json::to_vec(&self.0).expect("names are strings and values are JSON")
+        // A buffer that grows would double for the first byte after the messages.
+        let size = self.0.iter().map(|(name, value)| name.len() + value.get().len() + 4);
+        let mut json = Vec::with_capacity(size.sum::<usize>() + 2);
+        serde_json::to_writer(&mut json, &self.0).expect("names are strings and values are JSON");
+        json
     }
 }
 

@@ -16,6 +16,7 @@ mod openai;
 mod reply;
 mod responses;
 mod schema;
+pub(super) mod split;
 #[cfg(test)]
 mod tests;
 
@@ -99,7 +100,7 @@ impl Dropped {
 }
 
 pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated, Untranslatable> {
-    let mut fields = Object::of_body(&request.body)?;
+    let mut fields = Object::of_request(request)?;
     fields.ignore(&["model", "stream"]);
     let mut conversation = Conversation::default();
     let writer: Box<dyn WriteReply> = match request.api {
@@ -185,5 +186,5 @@ pub fn mend_history(request: &Request) -> Option<Vec<u8>> {
     if !has_translated_turns(request) {
         return None;
     }
-    mend(Object::of_body(&request.body).ok()?).map(String::into_bytes)
+    mend(Object::of_request(request).ok()?).map(String::into_bytes)
 }

@@ -1,23 +1,26 @@
 //! An object of a request. Its members are taken one by one, so that none goes unnoticed.
 
-use std::fmt;
-
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-
 use super::{
     Dropped, Outcome, Untranslatable,
     json::{Comma, Json, Put, Text},
-    malformed, unsupported,
+    malformed, split, unsupported,
 };
+use crate::protocol::Request;
 
 pub struct Object<'a>(Vec<(Text<'a>, Json<'a>)>);
 
 impl<'a> Object<'a> {
-    pub fn of_body(body: &'a [u8]) -> Outcome<Self> {
-        let object = simdutf8::basic::from_utf8(body).ok().and_then(|text| Json(text).parse());
+    pub fn of(json: Json<'a>) -> Option<Self> {
+        split::members(json.0).map(Self::from_iter)
+    }
+
+    pub fn list(json: Json<'a>) -> Option<Vec<Self>> {
+        split::objects(json.0)
+    }
+
+    /// A [`Request`] has been checked to be JSON.
+    pub fn of_request(request: &'a Request) -> Outcome<Self> {
+        let object = simdutf8::basic::from_utf8(&request.body).ok().map(Json).and_then(Self::of);
         object.map_or_else(|| malformed("the body must be a JSON object"), Ok)
     }
 
@@ -98,7 +101,7 @@ impl<'a> Object<'a> {
         key: &str,
         read: impl FnOnce(&mut Self) -> Outcome<T>,
     ) -> Outcome<Option<T>> {
-        let inner: Option<Self> = self.read(key, "an object", Json::parse)?;
+        let inner = self.read(key, "an object", Self::of)?;
         inner.map(|inner| inner.read_all(read).map_err(|error| within(key, error))).transpose()
     }
 
@@ -116,7 +119,7 @@ impl<'a> Object<'a> {
         key: &str,
         mut read: impl FnMut(&mut Self) -> Outcome<T>,
     ) -> Outcome<Vec<T>> {
-        let items: Option<Vec<Self>> = self.read(key, "a list of objects", Json::parse)?;
+        let items = self.read(key, "a list of objects", Self::list)?;
         let read = |(index, item): (usize, Self)| {
             item.read_all(&mut read).map_err(|error| within(&format!("{key}[{index}]"), error))
         };
@@ -183,23 +186,8 @@ impl Put for Object<'_> {
     }
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(value: D) -> Result<Self, D::Error> {
-        struct Members;
-
-        impl<'de> Visitor<'de> for Members {
-            type Value = Object<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let members = std::iter::from_fn(|| map.next_entry().transpose());
-                members.collect::<Result<_, _>>().map(Object)
-            }
-        }
-
-        value.deserialize_map(Members)
+impl<'a> FromIterator<(&'a str, &'a str)> for Object<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(members: I) -> Self {
+        Self(members.into_iter().map(|(name, value)| (Text(name), Json(value))).collect())
     }
 }

@@ -16,7 +16,7 @@ const TRANSLATED_REASONING: &str = "x_llmroute_reasoning";
 
 /// Strict servers refuse `reasoning_content`, while those that wrote it themselves want it back.
 pub fn mend(request: Object<'_>) -> Option<String> {
-    let mut messages: Vec<Object<'_>> = request.get("messages")?.parse()?;
+    let mut messages = Object::list(request.get("messages")?)?;
     let mut is_mended = false;
     for message in &mut messages {
         if message.take(TRANSLATED_REASONING).is_some() {

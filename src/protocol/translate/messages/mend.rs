@@ -1,20 +1,15 @@
 //! Makes a history in which other vendors have answered acceptable to Anthropic.
 
 use super::UNSIGNED;
-use crate::protocol::translate::{
-    MARK,
-    json::{Json, Text},
-    object::Object,
-};
+use crate::protocol::translate::{MARK, json::Text, object::Object};
 
 pub fn mend(mut request: Object<'_>) -> Option<String> {
-    let messages: Vec<Object<'_>> = request.get("messages")?.parse()?;
+    let messages = Object::list(request.get("messages")?)?;
     let (mut kept, mut is_mended) = (Vec::new(), false);
     // A turn runs from a user's message through all the tool calls and results that follow it.
     let mut turn_began_elsewhere = None;
     for message in messages {
-        let content = message.get("content").filter(|content| content.0.starts_with('['));
-        let mut blocks: Vec<Object<'_>> = content.and_then(Json::parse).unwrap_or_default();
+        let mut blocks = message.get("content").and_then(Object::list).unwrap_or_default();
         if message.word("role") == "assistant" {
             let is_translated = blocks.iter().any(is_translated);
             turn_began_elsewhere.get_or_insert(is_translated);
@@ -35,7 +30,7 @@ pub fn mend(mut request: Object<'_>) -> Option<String> {
     }
 
     // With a thinking budget, a turn must start with a signed block, so this one goes on without.
-    let thinking: Option<Object<'_>> = request.get("thinking").and_then(Json::parse);
+    let thinking = request.get("thinking").and_then(Object::of);
     if turn_began_elsewhere == Some(true) && thinking.is_some_and(|it| it.word("type") == "enabled")
     {
         is_mended = true;

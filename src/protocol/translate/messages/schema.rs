@@ -39,7 +39,7 @@ pub fn is_plain(schema: Json<'_>) -> bool {
 
 /// A tool's schema must say that it is of an object, which other vendors assume.
 pub fn write_input(schema: Json<'_>, out: &mut String) {
-    match schema.parse::<Object<'_>>().filter(|members| members.get("type").is_none()) {
+    match Object::of(schema).filter(|members| members.get("type").is_none()) {
         Some(members) => put!(out, members.with("type", "\"object\"")),
         None => put!(out, schema),
     }

@@ -9,7 +9,7 @@ use super::{MARK, object::Object};
 
 /// OpenAI looks an item's id up in its store, where ours are not. Reasoning is nothing without one.
 pub fn mend(request: Object<'_>) -> Option<String> {
-    let mut items: Vec<Object<'_>> = request.get("input")?.parse()?;
+    let mut items = Object::list(request.get("input")?)?;
     let mut is_mended = false;
     items.retain_mut(|item| {
         let kind = item.word("type");

@@ -1,5 +1,7 @@
 //! An answer for a Responses client.
 
+use std::borrow::Cow;
+
 use ahash::AHashSet;
 
 use crate::{
@@ -167,8 +169,8 @@ fn status(stop: Stop) -> &'static str {
 
 /// As a JSON string. Arguments of another shape go to the tool as they are, for it to judge.
 fn custom_input(arguments: Text<'_>) -> String {
-    let json = arguments.decode().unwrap_or_default();
-    let input = Json(&json).parse::<Object<'_>>().and_then(|it| it.get("input")?.as_text());
+    let json = arguments.decode_object().unwrap_or(Cow::Borrowed("{}"));
+    let input = Object::of(Json(&json)).and_then(|it| it.get("input")?.as_text());
     to_json!(input.unwrap_or(arguments))
 }
 
