@@ -2,15 +2,15 @@
 
 import argparse
 import asyncio
-import ssl
 import statistics
 import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
+import http2
 import rig
-import trustme
 import wire
 from rig import Connection, Json, Llmroute
 from wire import CHAT, MESSAGES, RESPONSES
@@ -120,20 +120,23 @@ async def translation(meter: Meter, port: int) -> None:
 
 
 async def setups(meter: Meter, port: int) -> None:
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert(rig.HOST).configure_cert(tls)
+    authority = rig.Authority()
     async with AsyncExitStack() as stack:
-        tls_port = await stack.enter_async_context(rig.serve(lambda path, _: REPLIES[path], tls))
-        over_tls = routes(tls_port)
-        for route in over_tls:
-            provider = route["spec"]["providers"][0]
-            provider["baseUrl"] = provider["baseUrl"].replace("http:", "https:")
-            provider["ca"] = {"secretRef": {"name": "ca", "key": "pem"}}
-        pem = authority.cert_pem.bytes().decode()
-        over_tls.append(rig.manifest("Secret", "ca", stringData={"pem": pem}))
-        plain, secure, two_cores = [
+        tls_port, http2_port = [
+            await stack.enter_async_context(server)
+            for server in [
+                rig.serve(lambda path, _: REPLIES[path], authority.server()),
+                rig.listen(partial(http2.converse, REPLIES), authority.server("h2")),
+            ]
+        ]
+        plain, secure, multiplexed, two_cores = [
             await stack.enter_async_context(rig.standalone(manifests, cores=cores))
-            for manifests, cores in [(routes(port), 1), (over_tls, 1), (routes(port), 2)]
+            for manifests, cores in [
+                (routes(port), 1),
+                (authority.secure(routes(tls_port)), 1),
+                (authority.secure(routes(http2_port), http2=True), 1),
+                (routes(port), 2),
+            ]
         ]
         rig.table(
             "Against one core and a plain upstream",
@@ -144,7 +147,11 @@ async def setups(meter: Meter, port: int) -> None:
             "rate, times",
         )
         for name, gateway, shape, kind in [
-            *(("TLS upstream", secure, it, "OpenAI") for it in ("small", "220 KB", "100 events")),
+            *(
+                (name, gateway, shape, "OpenAI")
+                for name, gateway in [("TLS upstream", secure), ("HTTP/2 over TLS", multiplexed)]
+                for shape in ("small", "220 KB", "100 events")
+            ),
             ("two cores", two_cores, "small", "OpenAI"),
             ("two cores, translated", two_cores, "220 KB", "Anthropic"),
         ]:

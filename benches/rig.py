@@ -12,10 +12,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+
+import trustme
 
 Json = dict[str, Any]
 
@@ -90,24 +92,56 @@ async def fetch(port: int, message: bytes) -> bytes:
 
 
 @asynccontextmanager
-async def serve(
-    reply: Callable[[str, Connection], bytes], tls: ssl.SSLContext | None = None
+async def listen(
+    converse: Callable[[Connection], Awaitable[None]], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
-    """A provider that answers each request with `reply(path, connection)`. Yields its port."""
+    """Runs `converse` for each connection. Yields the port."""
 
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         ends = (OSError, asyncio.IncompleteReadError, asyncio.CancelledError)
         with Connection(reader, writer) as connection, suppress(*ends):
-            while True:
-                path = await connection.head()
-                await connection.body()
-                writer.write(reply(path, connection))
+            await converse(connection)
 
-    server = await asyncio.start_server(converse, HOST, 0, ssl=tls, backlog=4096, limit=MIB)
+    server = await asyncio.start_server(accept, HOST, 0, ssl=tls, backlog=4096, limit=MIB)
     try:
         yield server.sockets[0].getsockname()[1]
     finally:
         server.close()
+
+
+def serve(
+    reply: Callable[[str, Connection], bytes], tls: ssl.SSLContext | None = None
+) -> AbstractAsyncContextManager[int]:
+    """A provider that answers each request with `reply(path, connection)`. Yields its port."""
+
+    async def converse(connection: Connection) -> None:
+        while True:
+            path = await connection.head()
+            await connection.body()
+            connection.writer.write(reply(path, connection))
+
+    return listen(converse, tls)
+
+
+class Authority:
+    """TLS for the providers of a benchmark."""
+
+    def __init__(self) -> None:
+        self.ca = trustme.CA()
+
+    def server(self, protocol: str = "http/1.1") -> ssl.SSLContext:
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.set_alpn_protocols([protocol])
+        self.ca.issue_cert(HOST).configure_cert(tls)
+        return tls
+
+    def secure(self, routes: list[Json], **fields: object) -> list[Json]:
+        """The same routes, calling their providers over TLS and with `fields`."""
+        for it in (provider for route in routes for provider in route["spec"]["providers"]):
+            trust = {"secretRef": {"name": "ca", "key": "pem"}}
+            it.update(fields, baseUrl=it["baseUrl"].replace("http:", "https:"), ca=trust)
+        pem = self.ca.cert_pem.bytes().decode()
+        return [*routes, manifest("Secret", "ca", stringData={"pem": pem})]
 
 
 def manifest(kind: str, name: str, **fields: object) -> Json:

@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -168,16 +169,27 @@ async def soak(minutes: float, rate: float, seed: int) -> dict[str, bool]:
         }
 
 
-async def flood(cap_mib: int = 96, clients: int = 16, rounds: int = 4) -> dict[str, bool]:
-    """Bodies of nearly 64 MiB, to a provider that takes them as they are and one that does not."""
-    body = wire.prompt(wire.CHAT, 100)
-    body["messages"][0]["content"] = "a" * (64 * MIB - 1024)
+async def flood(cap_mib: int = 256, clients: int = 16, rounds: int = 4) -> dict[str, bool]:
+    """Bodies of nearly 64 MiB: one text, or as many turns as may be translated."""
+    size, turns = 64 * MIB - 1024, 333_001
+    turn = {"role": "user", "content": "a" * (size // turns - 40)}
+    shapes = {
+        "one text": [turn | {"content": "a" * size}],
+        "short turns": [turn, turn | {"role": "assistant"}] * (turns // 2) + [turn],
+    }
+    adapt = {"systemPrompt": "Be brief.", "maxOutputTokens": 100}
+    providers: dict[str, Json] = {
+        "passed through": {},
+        "translated": {"type": "Anthropic"},
+        "adapted and translated": {"type": "Anthropic", "adapt": adapt},
+    }
     replies = {f"/v1/{it}": wire.reply(it) for it in (wire.CHAT, wire.MESSAGES)}
-    columns = ["provider", "outcomes", "small requests served", "peak MiB", "MiB before"]
+    columns = ["bodies", "are", "outcomes", "small requests served", "peak MiB"]
     rig.table(f"{clients} clients flood --max-buffered-mib {cap_mib}", *columns)
 
-    async def withstands(kind: str, port: int) -> bool:
-        manifests = [rig.route("flood", rig.provider("p", port, type=kind))]
+    async def withstands(shape: str, kind: str, port: int) -> bool:
+        manifests = [rig.route("flood", rig.provider("p", port, **providers[kind]))]
+        body = wire.prompt(wire.CHAT, 100) | {"messages": shapes[shape]}
         large = memoryview(rig.post("flood", wire.CHAT, body))
         small = rig.post("flood", wire.CHAT, wire.prompt(wire.CHAT, 100))
         outcomes, served = Counter[str](), 0
@@ -203,18 +215,15 @@ async def flood(cap_mib: int = 96, clients: int = 16, rounds: int = 4) -> dict[s
                 served += 1
 
         async with rig.standalone(manifests, "--max-buffered-mib", str(cap_mib)) as gateway:
-            before = gateway.mib()
             async with asyncio.timeout(300):
                 await rig.together(clients, send)
             peak = gateway.mib("VmHWM")
-        rig.row(kind, dict(outcomes), served, f"{peak:.0f}", f"{before:.0f}")
-        return outcomes["503"] > 0 and peak - before <= 2 * cap_mib
+        rig.row(shape, kind, dict(outcomes), served, f"{peak:.0f}")
+        return outcomes["200"] > 0 and outcomes["503"] > 0 and peak <= 3 * cap_mib
 
     async with rig.serve(lambda path, _: replies[path]) as port:
-        return {
-            f"a flood for {kind} is refused, within twice the cap": await withstands(kind, port)
-            for kind in ("OpenAI", "Anthropic")
-        }
+        held = [await withstands(shape, kind, port) for shape, kind in product(shapes, providers)]
+    return {"a flood is served in part and refused in part, within three times the cap": all(held)}
 
 
 async def main() -> None:

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from itertools import product
 from typing import NamedTuple
 
 import rig
@@ -96,14 +97,19 @@ def routes(port: int, count: int) -> list[rig.Json]:
 
 
 async def memory(provider: Provider, port: int, count: int, seconds: float) -> None:
-    rig.table(f"{count:,} open streams", "prompt", "KiB for each", "MiB in all")
-    for size in (1000, 20_000, 220_000):
-        async with rig.standalone(routes(port, count), cores=1) as gateway:
-            before = gateway.mib()
-            async with provider.streams(gateway.port, count, size) as streams:
-                pace(streams, seconds)
-                each = (gateway.mib() - before) * 1024 / count
-                rig.row(f"{size // 1000} KB", rig.against(each, 64), f"{gateway.mib():.0f}")
+    rig.table(f"{count:,} open streams", "upstream", "prompt", "KiB for each", "MiB in all")
+    authority = rig.Authority()
+    async with rig.serve(provider.reply, authority.server()) as tls_port:
+        upstreams = {"plain": routes(port, count), "TLS": authority.secure(routes(tls_port, count))}
+        for name, size in product(upstreams, (1000, 20_000, 220_000)):
+            async with rig.standalone(upstreams[name], cores=1) as gateway:
+                before = gateway.mib()
+                async with provider.streams(gateway.port, count, size) as streams:
+                    # Tokens are written straight to the sockets, which TLS would not bear.
+                    if name == "plain":
+                        pace(streams, seconds)
+                    each = rig.against((gateway.mib() - before) * 1024 / count, 64)
+                    rig.row(name, f"{size // 1000} KB", each, f"{gateway.mib():.0f}")
 
 
 async def delay(provider: Provider, port: int, count: int, seconds: float) -> None:
