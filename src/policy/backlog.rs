@@ -75,7 +75,7 @@ impl RouteState {
             self.settle(now);
             self.report(now);
         } else if self.queue.depth != own_before.0 && self.queue.external_depth == own_before.1 {
-            self.report_soon();
+            self.refresh_soon();
         }
     }
 }

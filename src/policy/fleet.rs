@@ -88,7 +88,9 @@ impl RouteState {
         }) {
             self.drill = Some(drill.clone());
         }
-        self.follower.iter_mut().for_each(|follower| follower.published = status.clone());
+        if let Some(follower) = &mut self.follower {
+            follower.published = status;
+        }
         self.settle(now);
     }
 
@@ -96,7 +98,9 @@ impl RouteState {
     pub fn take_over(&mut self, now: Timestamp) {
         let Some(follower) = self.follower.take() else { return };
         let Follower { unreported, published, .. } = *follower;
+        let first_probe = now + self.turn().wait_at_take_over();
         for provider in &mut self.providers {
+            provider.postpone_periodic_probe(first_probe);
             if let Some(theirs) = published.providers.iter().find(|it| it.name == provider.name()) {
                 provider.take_over(theirs, now);
             }
@@ -115,7 +119,11 @@ impl RouteState {
         }
         self.settle(now);
         self.absorb(unreported, now);
-        self.report(now);
+        if published.observed_generation == self.generation {
+            self.refresh(now)
+        } else {
+            self.report(now)
+        }
     }
 
     /// What the leader has not heard yet. A new leader needs `all_standings`, news or not.

@@ -13,7 +13,8 @@ pub(super) struct Schedule {
     pub last_sent: Option<Timestamp>,
     /// When a request last passed.
     pub last_proof: Option<Timestamp>,
-    in_flight_until: Option<Timestamp>,
+    /// No periodic probe goes before this, unless a probe ends first.
+    postponed_until: Option<Timestamp>,
     /// Probes that check on a suspicion: how many are left, and the earliest time for the next.
     burst: Option<(u32, Timestamp)>,
     /// Up to a tenth of the interval, by which the next periodic probe comes early.
@@ -35,7 +36,11 @@ impl Schedule {
     pub fn next_periodic(&self, settings: &Probe) -> Timestamp {
         let interval = settings.interval.mul_f64(1.0 - self.jitter);
         let periodic = self.last_sent.max(self.last_proof).map(|last| last + interval);
-        periodic.max(self.in_flight_until).unwrap_or(Timestamp::MIN)
+        periodic.max(self.postponed_until).unwrap_or(Timestamp::MIN)
+    }
+
+    pub fn postpone(&mut self, until: Timestamp) {
+        self.postponed_until = self.postponed_until.max(Some(until));
     }
 
     pub fn start_burst(&mut self, probes: u32, at: Timestamp) {
@@ -52,7 +57,7 @@ impl Schedule {
 
     pub fn sent(&mut self, settings: &Probe, chance: f64, now: Timestamp) {
         self.last_sent = Some(now);
-        self.in_flight_until = Some(now + *settings.timeout);
+        self.postpone(now + *settings.timeout);
         self.jitter = chance / 10.0;
         self.burst =
             self.burst.filter(|burst| burst.0 > 1).map(|burst| (burst.0 - 1, now + BURST_SPACING));
@@ -60,7 +65,7 @@ impl Schedule {
 
     /// A probe has ended, perhaps one that another route sent.
     pub fn ended(&mut self, sent: Timestamp) {
-        self.in_flight_until = None;
+        self.postponed_until = None;
         self.last_sent = self.last_sent.max(Some(sent));
         if let Some((_, at)) = &mut self.burst {
             *at = (*at).max(sent + BURST_SPACING);

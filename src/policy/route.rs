@@ -3,17 +3,17 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{
-    ProviderId, ProviderSettings, ProviderState, RouteTotals, Transition,
+    ProviderId, ProviderSettings, ProviderState, RouteTotals, Transition, Turn,
     announce::{Mention, Told},
     fleet::Follower,
     loops::Loops,
+    reporting::Reporting,
     sla::Ledger,
 };
 use crate::api::{
@@ -21,11 +21,6 @@ use crate::api::{
     HistoryEntry, Level, Limits, LlmRouteStatus, LoopGuard, Mode, OnFailure, ProblemStatus,
     ProviderStatus, QueueStatus, Sla, SlaStatus,
 };
-
-const REFRESH_WHILE_NORMAL: Duration = Duration::from_secs(5 * 60);
-const REFRESH_WHILE_DEGRADED: Duration = Duration::from_secs(60);
-/// Under traffic, `health` and the queue change with every request; status follows at most this often.
-const MINOR_REPORT_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct RouteSettings {
@@ -95,8 +90,7 @@ pub struct RouteState {
     pub(super) last_checked: Option<Timestamp>,
     pub(super) loops: Loops,
     pub(super) effects: Effects,
-    last_report: Timestamp,
-    has_unreported_news: bool,
+    pub(super) reporting: Reporting,
     pub(super) next_id: u64,
     random: fastrand::Rng,
 }
@@ -106,7 +100,7 @@ impl RouteState {
     pub const SPEC: &str = "spec";
 
     /// Carries on from `status`, which is empty for a new route.
-    pub fn resume(status: LlmRouteStatus, seed: u64, now: Timestamp) -> Self {
+    pub fn resume(status: LlmRouteStatus, turn: Turn, seed: u64, now: Timestamp) -> Self {
         Self {
             generation: -1,
             settings: RouteSettings::default(),
@@ -135,8 +129,7 @@ impl RouteState {
             last_checked: status.last_checked,
             loops: Loops::default(),
             effects: Effects::default(),
-            last_report: now,
-            has_unreported_news: false,
+            reporting: Reporting::new(turn, now),
             next_id: 0,
             random: fastrand::Rng::with_seed(seed),
         }
@@ -196,8 +189,8 @@ impl RouteState {
         let is_first_news = before.health == Health::Unknown && after.health != before.health;
         if changed_state || is_first_news || before.spent != after.spent {
             self.report(now);
-        } else {
-            self.has_unreported_news |= before.health != after.health;
+        } else if before.health != after.health {
+            self.refresh_soon();
         }
         Some(result)
     }
@@ -260,8 +253,8 @@ impl RouteState {
         if self.review_at.is_some_and(|at| at <= now) {
             self.review(now);
         }
-        if self.next_report() <= now {
-            self.report(now);
+        if self.next_refresh() <= now {
+            self.refresh(now);
         }
         due
     }
@@ -271,33 +264,10 @@ impl RouteState {
         providers
             .chain(self.next_announcement(now))
             .chain(self.review_at)
-            .fold(self.next_report(), Timestamp::min)
+            .fold(self.next_refresh(), Timestamp::min)
     }
 
     pub fn take_effects(&mut self) -> Effects {
         std::mem::take(&mut self.effects)
-    }
-
-    fn next_report(&self) -> Timestamp {
-        self.last_report
-            + match (self.has_unreported_news, self.told.is_empty()) {
-                (true, _) => MINOR_REPORT_GAP,
-                (false, true) => REFRESH_WHILE_NORMAL,
-                (false, false) => REFRESH_WHILE_DEGRADED,
-            }
-    }
-
-    pub(super) fn report(&mut self, now: Timestamp) {
-        match &mut self.follower {
-            Some(follower) => follower.has_news = true,
-            None => self.effects.report = true,
-        }
-        self.last_report = now;
-        self.has_unreported_news = false;
-    }
-
-    pub(super) fn report_soon(&mut self) {
-        self.effects.reschedule |= !self.has_unreported_news;
-        self.has_unreported_news = true;
     }
 }

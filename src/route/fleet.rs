@@ -21,6 +21,11 @@ impl Route {
         self.with(|state, now| state.follow(status, now));
     }
 
+    /// Whether a change of state has asked for a status write since the last call.
+    pub fn take_change(self: &Arc<Self>) -> bool {
+        self.with(|state, _| state.take_change())
+    }
+
     pub fn take_report(self: &Arc<Self>, all_standings: bool) -> Option<RouteReport> {
         self.with(|state, now| state.take_report(all_standings, now))
     }

@@ -8,13 +8,13 @@ use std::{
     },
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, watch};
 
 use super::{Definition, Route, Update, Vault, clock, live::Outlets, probes::Upstreams};
 use crate::{
     api::{LlmRouteStatus, RouteKey, Timeouts},
-    policy::{Failure, RouteState},
+    policy::{Failure, RouteState, Turns},
     provider::Transport,
 };
 
@@ -22,6 +22,7 @@ pub struct Routes {
     /// Keyed by `namespace/name`, which a request's path holds as it is.
     routes: RwLock<HashMap<String, Arc<Route>, ahash::RandomState>>,
     upstreams: Upstreams,
+    turns: Mutex<Turns>,
     outlets: Outlets,
     is_synced: AtomicBool,
     is_leader: watch::Sender<bool>,
@@ -44,6 +45,7 @@ impl Routes {
             Arc::new(Self {
                 routes,
                 upstreams,
+                turns: Turns::new(clock::now()).into(),
                 outlets,
                 is_synced,
                 is_leader: watch::Sender::new(true),
@@ -80,7 +82,8 @@ impl Routes {
         }
         let (status, now) = (saved_status(), clock::now());
         let published = (!self.is_leader()).then(|| status.clone());
-        let mut state = RouteState::resume(status, fastrand::u64(..), now);
+        let turn = self.turns.lock().take();
+        let mut state = RouteState::resume(status, turn, fastrand::u64(..), now);
         if let Some(published) = published {
             state.step_down(published, now);
         }
@@ -88,14 +91,20 @@ impl Routes {
         let route = Route::new(key.clone(), definition.uid.clone(), state, self.outlets.clone());
         route.configure(definition, vault, &self.upstreams);
         if let Some(replaced) = self.routes.write().insert(name, route) {
-            replaced.stop();
+            self.retire(&replaced);
         }
     }
 
     pub fn remove(&self, key: &RouteKey) {
         if let Some(route) = self.routes.write().remove(&key.to_string()) {
-            route.stop();
+            self.retire(&route);
         }
+    }
+
+    fn retire(&self, route: &Arc<Route>) {
+        route.stop();
+        let turn = route.read(|state, _| state.turn());
+        self.turns.lock().give_back(turn);
     }
 
     /// Whether this process probes on schedule and announces. Alone, it does.

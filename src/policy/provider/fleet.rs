@@ -109,6 +109,10 @@ impl ProviderState {
         self.adopt(theirs, now);
     }
 
+    pub(in crate::policy) fn postpone_periodic_probe(&mut self, until: Timestamp) {
+        self.schedule.postpone(until);
+    }
+
     /// An outage whose end has been announced must not be announced again by a replica that was
     /// still in its last trials.
     pub(in crate::policy) fn take_over(&mut self, theirs: &ProviderStatus, now: Timestamp) {

@@ -9,7 +9,7 @@ use crate::{
     api::{BreakerState, EventReason, Level, LlmRouteSpec, LlmRouteStatus, ProviderStatus},
     policy::{
         Cause, Ending, Failure, Permit, ProviderId, ProviderSettings, ProviderState, Refusal,
-        RouteSettings, RouteState, Transition, Usage, Verdict, between,
+        RouteSettings, RouteState, Transition, Turn, Turns, Usage, Verdict, between,
     },
 };
 
@@ -31,6 +31,10 @@ pub const fn secs(count: u64) -> Duration {
 
 pub const fn minutes(count: u64) -> Duration {
     secs(count * 60)
+}
+
+pub fn noon() -> Timestamp {
+    "2030-01-01T12:00:00Z".parse().unwrap()
 }
 
 pub fn failure(cause: Cause) -> Failure {
@@ -84,9 +88,13 @@ impl Sim {
     ///
     /// `settings` is a spec without `providers`; the keys `a` and `b` hold the providers' fields.
     pub fn new(settings: Value) -> Self {
-        let now = "2030-01-01T12:00:00Z".parse().unwrap();
+        Self::with_turn(settings, Turns::new(noon()).take())
+    }
+
+    pub fn with_turn(settings: Value, turn: Turn) -> Self {
+        let now = noon();
         let mut sim = Self {
-            state: RouteState::resume(LlmRouteStatus::default(), 1, now),
+            state: RouteState::resume(LlmRouteStatus::default(), turn, 1, now),
             now,
             behaviour: [Behaviour::Answers, Behaviour::Answers],
             probes: Default::default(),
@@ -176,7 +184,7 @@ impl Sim {
     /// Starts a new process from the published status, as the API server would return it.
     pub fn restart(&mut self) {
         let status = serde_json::from_value(json!(self.published)).unwrap();
-        self.state = RouteState::resume(status, 2, self.now);
+        self.state = RouteState::resume(status, self.state.turn(), 2, self.now);
         self.in_flight.clear();
         self.configure();
     }
