@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     sync::{Arc, Weak, atomic::AtomicBool},
     time::Duration,
 };
@@ -18,6 +19,9 @@ use crate::{
 
 /// A probe that left this recently answers for a new one. Less than the spacing of a burst.
 const JOIN_WITHIN: Duration = Duration::from_millis(400);
+/// Every member hears of every probe, and members whose trials are out of step each ask for their
+/// own. So probes leave this far apart for each other member, up to [`JOIN_WITHIN`].
+const SPACING_PER_MEMBER: Duration = Duration::from_millis(10);
 
 /// When a probe was sent, and how long it took to pass.
 type Outcome = (Timestamp, Result<Duration, Failure>);
@@ -35,8 +39,25 @@ pub(super) struct SharedUpstream {
 struct Audience {
     /// Keyed by the route's address, which stays taken for as long as its `Weak` is here.
     members: HashMap<(usize, ProviderId), Weak<Route>>,
+    /// When the probe that is under way left, or will leave.
     in_flight: Option<Timestamp>,
     latest: Option<Outcome>,
+}
+
+impl Audience {
+    fn next_departure(&self, now: Timestamp) -> Timestamp {
+        let others = self.members.len().saturating_sub(1) as u32;
+        let spacing = (SPACING_PER_MEMBER * others).min(JOIN_WITHIN);
+        self.latest.as_ref().map_or(now, |(sent, _)| now.max(*sent + spacing))
+    }
+}
+
+/// Drops the dead entries only when the map would grow, which keeps the cost of an insert constant.
+fn make_room<K: Eq + Hash, T>(map: &mut HashMap<K, Weak<T>>) {
+    if map.len() == map.capacity() {
+        map.retain(|_, value| value.strong_count() > 0);
+        map.reserve(map.len());
+    }
 }
 
 impl SharedUpstream {
@@ -46,6 +67,8 @@ impl SharedUpstream {
             return;
         }
         let mut audience = self.audience.lock();
+        // A follower may never send the probe that would drop the routes that are gone.
+        make_room(&mut audience.members);
         let is_new = audience
             .members
             .insert((Arc::as_ptr(route).addr(), id), Arc::downgrade(route))
@@ -62,15 +85,19 @@ impl SharedUpstream {
 
     /// `asker` has taken a slot of its provider `id` for this.
     pub fn probe(self: &Arc<Self>, asker: &Arc<Route>, id: ProviderId) {
-        let sent = clock::now();
+        let now = clock::now();
         let mut audience = self.audience.lock();
-        if audience.in_flight.is_some_and(|other| between(other, sent) < JOIN_WITHIN) {
+        if audience.in_flight.is_some_and(|other| between(other, now) < JOIN_WITHIN) {
             drop(audience);
             return asker.release_probe(id, None);
         }
+        let sent = audience.next_departure(now);
         audience.in_flight = Some(sent);
         let (shared, asker) = (self.clone(), asker.clone());
         tokio::spawn(async move {
+            if now < sent {
+                tokio::time::sleep_until(clock::instant(sent)).await;
+            }
             let result = shared.upstream.probe(shared.mode, shared.timeout).await;
             let usage: Usage = result.as_ref().copied().unwrap_or_default();
             asker.release_probe(id, Some(usage));
@@ -141,10 +168,7 @@ impl Upstreams {
             timeout: *probe.timeout,
             audience: Mutex::default(),
         });
-        // Sweeping only when the map would grow keeps the cost of an insert constant.
-        if shared.len() == shared.capacity() {
-            shared.retain(|_, upstream| upstream.strong_count() > 0);
-        }
+        make_room(&mut shared);
         shared.insert(key, Arc::downgrade(&upstream));
         Ok(upstream)
     }

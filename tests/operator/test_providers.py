@@ -132,6 +132,20 @@ def test_routes_with_the_same_provider_share_its_probe(namespace, primary, backu
         route.wait(level=2)
 
 
+def test_routes_whose_trials_are_out_of_step_do_not_each_send_one(namespace, primary):
+    primary.reply = openai_error(401, code="invalid_api_key")
+    breaker = {"openDuration": "1s"}
+    routes = [namespace.route([primary.spec()], name=f"r{n}", breaker=breaker) for n in range(45)]
+    for route in routes:
+        route.wait(level=2)
+    first, *_, last = primary.wait_requests(11)
+    assert last.at - first.at > 3
+
+    primary.heal()
+    for route in routes:
+        route.wait(level=0)
+
+
 def test_routes_with_different_keys_or_models_do_not_share(namespace, primary):
     def answer(request):
         if request.headers["authorization"] != "Bearer good":
