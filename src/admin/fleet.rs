@@ -31,6 +31,17 @@ pub struct Report {
     pub routes: Vec<(String, String, RouteReport)>,
 }
 
+impl Report {
+    fn count_into(self, routes: &Routes) {
+        for (name, uid, theirs) in self.routes {
+            routes
+                .get(&name)
+                .filter(|route| route.uid == uid)
+                .inspect(|route| route.absorb(theirs));
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {
     pub replicas: u32,
@@ -141,16 +152,10 @@ impl Fleet {
         if report.leader != self.identity.boot_id || !self.routes.is_leader() {
             return Err(StatusCode::CONFLICT);
         }
-        let is_new = report.sequence > peer.sequence;
-        if is_new {
+        if report.sequence > peer.sequence {
             (peer.sequence, peer.last_heard) = (report.sequence, Some(Instant::now()));
-        }
-        drop(peers);
-        for (name, uid, theirs) in report.routes.into_iter().filter(|_| is_new) {
-            self.routes
-                .get(&name)
-                .filter(|route| route.uid == uid)
-                .inspect(|route| route.absorb(theirs));
+            drop(peers);
+            report.count_into(&self.routes);
         }
         Ok(Receipt { replicas: self.routes.replicas() })
     }

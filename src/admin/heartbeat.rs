@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use url::Url;
 
-use crate::{provider::network_failure, route::Routes};
+use super::call::call;
+use crate::route::Routes;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// After a miss, so that one lost packet does not trip the switch.
@@ -17,16 +18,13 @@ pub async fn beat(routes: Arc<Routes>, client: Arc<reqwest::Client>, url: Url, i
             tokio::time::sleep(interval.min(Duration::from_millis(250))).await;
             continue;
         }
-        // The URL is a credential, so no error may quote it.
-        let error = match client.get(url.clone()).timeout(TIMEOUT).send().await {
-            Ok(response) if response.status().is_success() => None,
-            Ok(response) => Some(format!("HTTP {}", response.status().as_u16())),
-            Err(error) => Some(network_failure(&error).summary),
+        let pause = match call(client.get(url.clone()).timeout(TIMEOUT)).await {
+            Ok(_) => interval,
+            Err(error) => {
+                tracing::warn!(%error, "the heartbeat did not get through");
+                interval.min(RETRY_AFTER)
+            }
         };
-        if let Some(error) = &error {
-            tracing::warn!(error, "the heartbeat did not get through");
-        }
-        tokio::time::sleep(if error.is_some() { interval.min(RETRY_AFTER) } else { interval })
-            .await;
+        tokio::time::sleep(pause).await;
     }
 }

@@ -1,6 +1,7 @@
 //! What llmroute tells its own operators: health, metrics, traces and a heartbeat; and what
 //! replicas tell each other.
 
+pub mod call;
 pub mod fleet;
 pub mod heartbeat;
 mod metrics;

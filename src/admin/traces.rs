@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::call::call;
 use crate::{
     api::ProviderType,
     protocol::Api,
-    provider::network_failure,
     route::{AttemptSpan, collect_spans},
 };
 
@@ -38,21 +38,12 @@ pub fn export(
             }
             spans.recv_many(&mut batch, BATCH).await;
             let body = request(batch.drain(..).map(|span| encode(&span)).collect());
-            let sent = client
-                .post(endpoint.clone())
-                .header("content-type", "application/json")
-                .body(body)
-                .timeout(TIMEOUT)
-                .send()
-                .await;
-            let error = match sent {
-                Ok(response) => (!response.status().is_success())
-                    .then(|| format!("HTTP {}", response.status().as_u16())),
-                Err(error) => Some(network_failure(&error).summary),
-            };
-            if !std::mem::replace(&mut was_failing, error.is_some()) && was_failing {
-                tracing::warn!(error, "the collector takes no spans; dropping them");
+            let post = client.post(endpoint.clone()).header("content-type", "application/json");
+            let sent = call(post.body(body).timeout(TIMEOUT)).await;
+            if !was_failing && let Err(error) = &sent {
+                tracing::warn!(%error, "the collector takes no spans; dropping them");
             }
+            was_failing = sent.is_err();
         }
     }
 }
