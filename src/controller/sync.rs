@@ -8,25 +8,23 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
+use kube::Client;
+use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    Options, client_secret,
+    Options,
+    client_secret::ClientSecrets,
     pen::Pen,
     watch::{self, Change, RawRoute},
 };
 use crate::{
-    api::{EventReason, Holder, LlmRouteSpec, LlmRouteStatus, RouteKey},
-    route::{Definition, GeneratedKeys, Routes, Stored, Vault, clock},
+    api::{Holder, LlmRouteSpec, LlmRouteStatus, RouteKey},
+    route::{Definition, GeneratedKeys, Routes, Stored, Vault},
 };
 
 /// A route and its Secret arrive on different watches, in any order. So does the Secret that
 /// `kubectl replace --force` deletes and creates. Neither is an outage.
 const MISSING_SECRET_GRACE: Duration = Duration::from_secs(2);
-/// Time for the garbage collector to remove the Secret of an earlier route of the same name.
-const CONFLICT_GRACE: Duration = Duration::from_secs(2);
-const SECRET_RETRY: Duration = Duration::from_secs(10);
-const PARALLEL_SECRET_WRITES: usize = 8;
 
 struct Observed {
     definition: Definition,
@@ -36,24 +34,11 @@ struct Observed {
     saved_status: Option<LlmRouteStatus>,
     /// Since when a Secret that it needs has been missing.
     missing_since: Option<Instant>,
-    secret: SecretWrite,
-}
-
-#[derive(Clone, Copy, Default)]
-struct SecretWrite {
-    in_flight: bool,
-    conflicts: u32,
-    not_before: Option<Instant>,
-}
-
-enum Wake {
-    Recheck,
-    SecretWritten(Result<(), super::WriteError>),
 }
 
 pub struct Sync {
-    pen: Pen,
-    options: Options,
+    client: Client,
+    namespace: Option<String>,
     routes: Arc<Routes>,
     vault: Vault,
     observed: HashMap<RouteKey, Observed>,
@@ -61,45 +46,47 @@ pub struct Sync {
     users: HashMap<RouteKey, HashSet<RouteKey>>,
     /// What each listing under way has not yet shown. `None` stands for routes.
     unlisted: HashMap<Option<Holder>, HashSet<RouteKey>>,
-    wakes: JoinSet<(RouteKey, Wake)>,
-    secret_writers: Arc<Semaphore>,
+    /// The routes whose grace for a missing Secret runs.
+    graces: JoinSet<RouteKey>,
+    client_secrets: ClientSecrets,
 }
 
 impl Sync {
     pub fn new(pen: Pen, options: Options, routes: Arc<Routes>) -> Self {
-        let (vault, observed, users, unlisted, wakes) = Default::default();
-        let secret_writers = Arc::new(Semaphore::new(PARALLEL_SECRET_WRITES));
-        Self { pen, options, routes, vault, observed, users, unlisted, wakes, secret_writers }
+        let (vault, observed, users, unlisted, graces) = Default::default();
+        let (client, namespace) = (pen.client.clone(), options.namespace);
+        let client_secrets = ClientSecrets::new(pen, options.gateway_url, routes.clone());
+        Self { client, namespace, routes, vault, observed, users, unlisted, graces, client_secrets }
     }
 
     pub async fn run(mut self) {
         let mut leadership = self.routes.leadership();
-        let namespace = self.options.namespace.as_deref();
-        let mut routes = pin!(watch::routes(&self.pen.client, namespace));
+        let (client, namespace) = (&self.client, self.namespace.as_deref());
+        let mut routes = pin!(watch::routes(client, namespace));
         let mut holders = pin!(stream::select(
-            watch::secrets(&self.pen.client, namespace).map(|change| (Holder::Secret, change)),
-            watch::config_maps(&self.pen.client, namespace)
-                .map(|change| (Holder::ConfigMap, change)),
+            watch::secrets(client, namespace).map(|change| (Holder::Secret, change)),
+            watch::config_maps(client, namespace).map(|change| (Holder::ConfigMap, change)),
         ));
         // Routes wait for their Secrets, or each would start out misconfigured.
         let mut unsynced = HashSet::from([Holder::Secret, Holder::ConfigMap]);
         loop {
             tokio::select! {
-                            Some((holder, change)) = holders.next() => {
-                                if matches!(change, Change::ListEnds) {
-                                    unsynced.remove(&holder);
-                                }
-                                self.holder_changed(holder, change);
-                            }
-                            Some(change) = routes.next(), if unsynced.is_empty() => self.route_changed(change),
-                            // Only the leader writes Secrets, so a new one looks for those still missing.
-            Ok(()) = leadership.changed() => {
-                for key in self.observed.keys().cloned().collect::<Vec<_>>() {
-                                    self.keep_client_secret(&key);
-                                }
+                Some((holder, change)) = holders.next() => {
+                    if matches!(change, Change::ListEnds) {
+                        unsynced.remove(&holder);
+                    }
+                    self.holder_changed(holder, change);
+                }
+                Some(change) = routes.next(), if unsynced.is_empty() => self.route_changed(change),
+                // Only the leader writes Secrets, so a new one looks for those still missing.
+                Ok(()) = leadership.changed() => {
+                    for (key, observed) in &mut self.observed {
+                        self.client_secrets.keep(key, &mut observed.definition, &self.vault);
+                    }
+                }
+                Some(key) = self.client_secrets.next_due() => self.look_at_client_secret(&key),
+                Some(Ok(key)) = self.graces.join_next() => self.apply(&key),
             }
-            Some(Ok((key, wake))) = self.wakes.join_next() => self.woken(&key, wake),
-                        }
         }
     }
 
@@ -117,22 +104,12 @@ impl Sync {
                 self.unlisted.get_mut(&Some(holder)).map(|unlisted| unlisted.remove(&key));
                 if self.vault.set(holder, key.clone(), stored) {
                     for user in self.users.get(&key).cloned().unwrap_or_default() {
-                        self.secret_changed(&user, &key);
+                        self.client_secrets.secret_changed(&user, &key);
+                        self.apply(&user);
                     }
                 }
             }
         }
-    }
-
-    fn secret_changed(&mut self, user: &RouteKey, secret: &RouteKey) {
-        if let Some(observed) = self
-            .observed
-            .get_mut(user)
-            .filter(|_| secret.name == GeneratedKeys::secret_name(&user.name))
-        {
-            observed.secret.not_before = None;
-        }
-        self.apply(user);
     }
 
     fn route_changed(&mut self, change: Change<RawRoute>) {
@@ -151,6 +128,7 @@ impl Sync {
             }
             Change::Object(key, None) => {
                 self.forget(&key);
+                self.client_secrets.remove_route(&key);
                 self.routes.remove(&key);
             }
             Change::Object(key, Some(raw)) => {
@@ -211,20 +189,12 @@ impl Sync {
                 }
                 None => {
                     let status: LlmRouteStatus = read_status();
-                    let had_conflict = status
-                        .problems
-                        .iter()
-                        .any(|problem| problem.reason == EventReason::SecretConflict);
-                    let secret = SecretWrite {
-                        conflicts: if had_conflict { 2 } else { 0 },
-                        ..SecretWrite::default()
-                    };
+                    self.client_secrets.add_route(key.clone(), &status);
                     Observed {
                         uses: used_names(&key, &definition),
                         definition,
                         saved_status: Some(status),
                         missing_since: None,
-                        secret,
                     }
                 }
             };
@@ -235,40 +205,19 @@ impl Sync {
         self.apply(&key);
     }
 
-    fn woken(&mut self, key: &RouteKey, wake: Wake) {
-        let Some(observed) = self.observed.get_mut(key) else { return };
-        if let Wake::SecretWritten(result) = wake {
-            let secret = &mut observed.secret;
-            secret.in_flight = false;
-            let pause = match result {
-                // The watch brings the result, which must not be written again meanwhile.
-                Ok(()) => CONFLICT_GRACE,
-                Err(error) if error.code() == Some(409) => {
-                    secret.conflicts = secret.conflicts.saturating_add(1);
-                    if secret.conflicts == 1 { CONFLICT_GRACE } else { SECRET_RETRY }
-                }
-                Err(error) => {
-                    tracing::warn!(route = %key, %error, "cannot write the client Secret; retrying");
-                    SECRET_RETRY
-                }
-            };
-            secret.not_before = Some(Instant::now() + pause);
-            self.recheck(key, pause);
+    /// New keys come by the watch, so a write can change nothing here but the conflict.
+    fn look_at_client_secret(&mut self, key: &RouteKey) {
+        let Some(Observed { definition, .. }) = self.observed.get_mut(key) else { return };
+        let had_conflict = definition.has_secret_conflict;
+        self.client_secrets.keep(key, definition, &self.vault);
+        if definition.has_secret_conflict != had_conflict {
+            self.apply(key);
         }
-        self.apply(key);
-    }
-
-    fn recheck(&mut self, key: &RouteKey, after: Duration) {
-        let key = key.clone();
-        self.wakes.spawn(async move {
-            tokio::time::sleep(after).await;
-            (key, Wake::Recheck)
-        });
     }
 
     fn apply(&mut self, key: &RouteKey) {
-        self.keep_client_secret(key);
         let Some(observed) = self.observed.get_mut(key) else { return };
+        self.client_secrets.keep(key, &mut observed.definition, &self.vault);
         let is_whole = observed
             .definition
             .spec
@@ -283,7 +232,12 @@ impl Sync {
             }
             None => {
                 observed.missing_since = Some(Instant::now());
-                return self.recheck(key, MISSING_SECRET_GRACE);
+                let key = key.clone();
+                self.graces.spawn(async {
+                    tokio::time::sleep(MISSING_SECRET_GRACE).await;
+                    key
+                });
+                return;
             }
             Some(since) if since.elapsed() < MISSING_SECRET_GRACE => return,
             Some(_) => {}
@@ -291,47 +245,6 @@ impl Sync {
         let saved_status = observed.saved_status.take();
         self.routes
             .apply(key, &observed.definition, &self.vault, || saved_status.unwrap_or_default());
-    }
-
-    /// Reads the route's generated keys, and starts a write if their Secret is not as it should be.
-    fn keep_client_secret(&mut self, key: &RouteKey) {
-        let (Some(gateway_url), Some(observed)) =
-            (&self.options.gateway_url, self.observed.get_mut(key))
-        else {
-            return;
-        };
-        let Observed { definition, secret, .. } = observed;
-        let stored =
-            self.vault.get(Holder::Secret, &key.namespace, &GeneratedKeys::secret_name(&key.name));
-        let ours = stored.filter(|stored| stored.owner.as_ref() == Some(&definition.uid));
-        definition.generated_keys = ours.and_then(|stored| GeneratedKeys::read(&stored.data));
-        if ours.is_some() || !definition.wants_generated_keys() {
-            secret.conflicts = 0;
-        }
-        definition.has_secret_conflict = secret.conflicts > 1;
-        if !self.routes.is_leader()
-            || !definition.wants_generated_keys()
-            || secret.in_flight
-            || secret.not_before.is_some_and(|at| Instant::now() < at)
-        {
-            return;
-        }
-        let data = definition.wanted_keys(clock::now()).variables(gateway_url, key);
-        if ours.is_some_and(|stored| stored.data == data) {
-            return;
-        }
-        secret.in_flight = true;
-        let object = client_secret::object(
-            key,
-            &definition.uid,
-            data,
-            ours.map(|stored| stored.version.clone()),
-        );
-        let (pen, writers, key) = (self.pen.clone(), self.secret_writers.clone(), key.clone());
-        self.wakes.spawn(async move {
-            let _turn = writers.acquire().await;
-            (key, Wake::SecretWritten(client_secret::save(pen, object).await))
-        });
     }
 }
 
