@@ -1,5 +1,6 @@
 //! Kubernetes: watches feed the live routes, and what those say goes back as status and Events.
 
+mod agenda;
 mod client_secret;
 mod election;
 mod event;
@@ -83,7 +84,7 @@ pub async fn start(
         };
         let take_part = async {
             tokio::select! {
-                _ = futures::future::join(publisher.run(updates, &routes, &retiring), choose_the_moment) => {}
+                _ = futures::future::join(publisher.run(updates, &routes, &retiring, &drained), choose_the_moment) => {}
                 () = election.keep(true) => {}
             }
             election.resign().await;

@@ -2,7 +2,7 @@
 //! the API server has been away.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -10,78 +10,77 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
 use kube::Resource;
-
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use super::{WriteError, event, pen::Pen};
+use super::{
+    WriteError,
+    agenda::{Agenda, Urgency, Work},
+    event,
+    pen::Pen,
+};
 use crate::{
     api::LlmRoute,
-    route::{Route, Routes, Update},
+    policy::Transition,
+    route::{Routes, Update},
 };
 
 const PARALLEL_WRITES: usize = 16;
+/// The other writers stay free for changes of state.
+const PARALLEL_ROUTINE_WRITES: usize = 12;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// While the API server is away, a route's oldest Events give way to its newest.
-const MAX_PENDING_EVENTS: usize = 100;
 const MAX_REFUSALS: u32 = 10;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Work {
-    route: Arc<Route>,
-    events: VecDeque<Event>,
-    needs_status: bool,
-    refusals: u32,
-}
-
 pub struct Publisher {
     pen: Pen,
-    instance: String,
-    /// By the route's UID. A route is in `ready` or in `writing`, never both.
-    pending: HashMap<String, Work>,
-    ready: VecDeque<String>,
+    instance: Arc<str>,
+    agenda: Agenda,
+    /// The UID of the route that each task writes about.
     busy: HashMap<tokio::task::Id, String>,
     writing: JoinSet<Option<Work>>,
     last_event_time: Timestamp,
+    /// The routes that changed after alerts had ended. With their status left unwritten, the next
+    /// leader announces the change in full.
+    left_to_successor: HashSet<String>,
 }
 
 impl Publisher {
     pub fn new(pen: Pen, instance: String) -> Self {
-        let (pending, ready, busy, writing, last_event_time) = Default::default();
-        Self { pen, instance, pending, ready, busy, writing, last_event_time }
+        let (agenda, busy, writing, last_event_time, left_to_successor) = Default::default();
+        Self {
+            pen,
+            instance: instance.into(),
+            agenda,
+            busy,
+            writing,
+            last_event_time,
+            left_to_successor,
+        }
     }
 
+    /// After `stop`, saves the totals and returns. Alerts end with `drained`.
     pub async fn run(
         mut self,
         mut updates: mpsc::UnboundedReceiver<Update>,
         routes: &Routes,
         stop: &CancellationToken,
+        drained: &CancellationToken,
     ) {
-        loop {
-            tokio::select! {
-                biased;
-                () = stop.cancelled() => break,
-                Some(update) = updates.recv() => self.add(update),
-                () = self.finish_one(), if !self.writing.is_empty() => {}
-            }
-            if updates.is_empty() {
-                self.start_writes();
-            }
-        }
+        while stop.run_until_cancelled(self.step(&mut updates, || false)).await.is_some() {}
         while let Ok(update) = updates.try_recv() {
             self.add(update);
         }
-        // Totals are otherwise saved only now and then.
-        for route in
-            routes.all().into_iter().filter(|route| route.read(|state, _| state.keeps_totals()))
-        {
-            self.add(Update::Status(route));
+        // Totals are otherwise saved only now and then, and a successor has nothing but status.
+        for route in routes.all() {
+            if route.read(|state, _| state.is_leader() && state.keeps_totals()) {
+                self.add(Update::Status(route));
+            }
         }
         let flush = async {
             self.start_writes();
-            while !self.writing.is_empty() {
-                self.finish_one().await;
-                self.start_writes();
+            while !(self.writing.is_empty() && updates.is_empty()) {
+                self.step(&mut updates, || drained.is_cancelled()).await;
             }
         };
         if tokio::time::timeout(FLUSH_TIMEOUT, flush).await.is_err() {
@@ -89,59 +88,74 @@ impl Publisher {
         }
     }
 
-    fn work_for(&mut self, route: Arc<Route>) -> &mut Work {
-        self.pending.entry(route.uid.clone()).or_insert_with(|| {
-            if !self.busy.values().any(|uid| *uid == route.uid) {
-                self.ready.push_back(route.uid.clone());
+    async fn step(
+        &mut self,
+        updates: &mut mpsc::UnboundedReceiver<Update>,
+        alerts_have_ended: impl Fn() -> bool,
+    ) {
+        tokio::select! {
+            biased;
+            Some(update) = updates.recv() => match update {
+                Update::Transition(route, _) if alerts_have_ended() => {
+                    self.left_to_successor.insert(route.uid.clone());
+                }
+                update => self.add(update),
+            },
+            Some(finished) = self.writing.join_next_with_id() => {
+                let (task, left) = finished.unwrap_or_else(|error| (error.id(), None));
+                self.busy.remove(&task);
+                if let Some(left) = left {
+                    self.agenda.put_back(left);
+                }
             }
-            Work { route, events: VecDeque::new(), needs_status: false, refusals: 0 }
-        })
+        }
+        if updates.is_empty() {
+            self.start_writes();
+        }
     }
 
     fn add(&mut self, update: Update) {
         match update {
-            Update::Status(route) => self.work_for(route).needs_status = true,
-            Update::Cleared(..) | Update::Replanned { .. } => {}
+            Update::Status(route) => {
+                let urgency = if route.take_change() { Urgency::Change } else { Urgency::Routine };
+                self.agenda.add(Work { needs_status: true, ..Work::new(route, urgency) });
+            }
             Update::Transition(route, transition) => {
+                let urgency = if transition.is_repeat { Urgency::Routine } else { Urgency::Change };
                 self.last_event_time =
                     transition.time.max(self.last_event_time + Duration::from_micros(1));
-                let event =
-                    event::object(&route, *transition, self.last_event_time, &self.instance);
-                let events = &mut self.work_for(route).events;
-                events.drain(..(events.len() + 1).saturating_sub(MAX_PENDING_EVENTS));
-                events.push_back(event);
+                let events = [(self.last_event_time, transition)].into();
+                self.agenda.add(Work { events, ..Work::new(route, urgency) });
             }
+            Update::Cleared(..) | Update::Replanned { .. } => {}
         }
     }
 
     fn start_writes(&mut self) {
-        while self.writing.len() < PARALLEL_WRITES
-            && let Some((uid, work)) =
-                self.ready.pop_front().and_then(|uid| self.pending.remove_entry(&uid))
-        {
-            let task = self.writing.spawn(work.attempt(self.pen.clone()));
+        while let Some(work) = self.next_work() {
+            let uid = work.route.uid.clone();
+            if self.left_to_successor.contains(&uid) {
+                continue;
+            }
+            let task = self.writing.spawn(work.attempt(self.pen.clone(), self.instance.clone()));
             self.busy.insert(task.id(), uid);
         }
     }
 
-    async fn finish_one(&mut self) {
-        let Some(finished) = self.writing.join_next_with_id().await else { return };
-        let (task, left) = finished.unwrap_or_else(|error| (error.id(), None));
-        if let Some(mut left) = left {
-            let work = self.work_for(left.route);
-            left.events.append(&mut work.events);
-            work.events = left.events;
-            work.needs_status |= left.needs_status;
-            work.refusals = left.refusals;
-        }
-        self.ready.extend(self.busy.remove(&task).filter(|uid| self.pending.contains_key(uid)));
+    fn next_work(&mut self) -> Option<Work> {
+        let least = match self.writing.len() {
+            ..PARALLEL_ROUTINE_WRITES => Urgency::Routine,
+            PARALLEL_WRITES.. => return None,
+            _ => Urgency::Change,
+        };
+        self.agenda.next(least, |uid| self.busy.values().any(|busy| busy == uid))
     }
 }
 
 impl Work {
     /// Returns what is left to write.
-    async fn attempt(mut self, mut pen: Pen) -> Option<Self> {
-        let error = self.write_all(&mut pen).await.err()?;
+    async fn attempt(mut self, mut pen: Pen, instance: Arc<str>) -> Option<Self> {
+        let error = self.write_all(&mut pen, &instance).await.err()?;
         tracing::warn!(route = %self.route.key, %error, "cannot write status or Events; retrying");
         // Holding the turn meanwhile limits the whole publisher's rate while the API server is unwell.
         tokio::time::sleep(RETRY_AFTER).await;
@@ -149,22 +163,16 @@ impl Work {
     }
 
     /// Events go first: should we die in between, a repeated alert is better than a lost one.
-    async fn write_all(&mut self, pen: &mut Pen) -> Result<(), WriteError> {
+    async fn write_all(&mut self, pen: &mut Pen, instance: &str) -> Result<(), WriteError> {
         let route = self.route.clone();
         let namespace = Some(route.key.namespace.as_str());
         if route.is_stopped() {
             return Ok(());
         }
-        while let Some(event) = self.events.front() {
-            let sent = pen
-                .send(
-                    http::Method::POST,
-                    Event::url_path(&(), namespace),
-                    "application/json",
-                    event,
-                )
-                .await;
-            self.settle(sent)?;
+        while let Some((time, transition)) = self.events.front() {
+            let event = event::object(&route, Transition::clone(transition), *time, instance);
+            let path = Event::url_path(&(), namespace);
+            self.settle(pen.send(http::Method::POST, path, "application/json", &event).await)?;
             self.events.pop_front();
         }
         if self.needs_status {

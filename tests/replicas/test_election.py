@@ -10,6 +10,8 @@ from harness.gateway import CHAT, held, served_by
 from harness.wait import consistently, eventually
 from replicas.support import DOWN, LEASE_SECONDS, NO_PROBES, OUTAGE, RECOVERY, lease_of, settled
 
+AT_ONCE = {"consecutiveFailures": 1}
+
 
 @pytest.fixture
 def hook(namespace):
@@ -70,6 +72,63 @@ def test_a_leader_hands_over_before_it_has_drained(namespace, start_fleet, prima
     assert leader.popen.wait(30) == 0
     client = follower.client(route)
     eventually(lambda: client.provider()["window"]["calls"] == 1)
+
+
+def test_a_leader_that_is_saving_its_totals_still_writes_what_happens(
+    namespace, start_fleet, primary, backup, gate
+):
+    leader, follower = start_fleet("ab")
+    counted = namespace.route([backup.spec()], name="counted", probe=NO_PROBES, sla={})
+    backup.script(held(gate))
+    stream = leader.client(counted).begin()
+    route = namespace.quick_route([primary.spec(), backup.spec()], breaker=AT_ONCE).wait_healthy()
+    leader.api.hanging = "/counted/status"
+    leader.popen.terminate()
+    eventually(lambda: leader.logs(message="draining"))
+    primary.reply = DOWN
+    eventually(lambda: follower.leads)
+    gate.set()
+    stream.read()
+    route.wait(level=1)
+    told = [(event["reason"], event["reportingInstance"]) for event in route.events()]
+    assert told == [(reason, leader.name) for reason in OUTAGE]
+
+
+def test_an_outage_that_begins_as_the_last_totals_are_saved_is_told_by_the_next_leader(
+    namespace, start_fleet, primary, backup, hook
+):
+    [leader] = start_fleet("a")
+    providers = [primary.spec(), backup.spec()]
+    route = namespace.quick_route(providers, breaker=AT_ONCE, sla={}, alerts=[hook.spec()])
+    route.wait_healthy()
+    leader.api.cut()
+    leader.popen.terminate()
+    eventually(lambda: leader.logs(message="cannot write status or Events; retrying"))
+    primary.reply = DOWN
+    eventually(lambda: leader.logs(reason="FallbackActive"))
+    leader.api.mend()
+    assert leader.popen.wait(30) == 0
+
+    start_fleet("a")
+    hook.wait(1)
+    assert hook.story() == [("FallbackActive", "firing")]
+    eventually(lambda: route.reasons() == OUTAGE)
+
+
+def test_a_change_of_state_does_not_wait_behind_a_new_leaders_refreshes(
+    namespace, start_fleet, primary
+):
+    leader, follower = start_fleet("ab", "--no-gateway")
+    names = [*(f"idle-{number}" for number in range(80)), "support"]
+    routes = [namespace.route([primary.spec()], name=name, probe=NO_PROBES) for name in names]
+    for route in routes:
+        route.wait(level=0)
+    # With every writer on them, these would take a minute to time out.
+    follower.api.hanging = r"/idle-\d+/status"
+    leader.stop()
+    settled(follower)
+    routes[-1].annotate("llmroute.dev/mode", "Stop")
+    routes[-1].wait(level=4)
 
 
 def test_a_leader_that_cannot_renew_stops_writing_before_the_next_starts(
