@@ -136,12 +136,17 @@ class Bench:
 
 
 async def idle(operator: Llmroute, seen: Observer, seconds: float) -> None:
+    # The refreshes that gave way to the start's writes belong to the start.
+    await asyncio.sleep(2)
     writes, cpu = len(seen.writes), operator.cpu_seconds()
     await asyncio.sleep(seconds)
     each_second = Counter(map(int, seen.writes[writes:]))
-    rate = rig.against(each_second.total() / seconds, 5, " writes a second")
-    busiest, share = max(each_second.values(), default=0), (operator.cpu_seconds() - cpu) / seconds
-    rig.row(f"idle for {seconds:g} s", f"{rate}, {busiest} in the busiest; {share:.1%} of a core")
+    limit = max(5, seen.count / 200)
+    mean, share = each_second.total() / seconds, (operator.cpu_seconds() - cpu) / seconds
+    busiest = rig.against(max(each_second.values(), default=0), limit, " in the busiest")
+    rig.row(
+        f"idle for {seconds:g} s", f"{mean:.1f} writes a second, {busiest}; {share:.1%} of a core"
+    )
 
 
 async def main() -> None:
