@@ -4,12 +4,14 @@ import itertools
 import os
 import shutil
 import tempfile
+import threading
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness.cluster import Cluster  # noqa: E402
+from harness.gateway import Gateway  # noqa: E402
 from harness.process import Mock, Operator  # noqa: E402
 from harness.provider import Provider  # noqa: E402
 from harness.resources import Namespace  # noqa: E402
@@ -72,6 +74,12 @@ def run(spawn):
 
 
 @pytest.fixture
+def serve(run, tmp_path):
+    """`serve(route(...), secret_manifest(...))` runs a file of these."""
+    return lambda *manifests, flags=(): Gateway(run, tmp_path, manifests, flags)
+
+
+@pytest.fixture
 def start_operator(run, namespace):
     """Starts an operator for the test's namespace, as the chart's ServiceAccount."""
     # Under one name, as in one pod, a restart need not wait for the Lease to expire.
@@ -113,3 +121,8 @@ def primary(start_provider):
 @pytest.fixture
 def backup(start_provider):
     return start_provider("backup")
+
+
+@pytest.fixture
+def gate():
+    return threading.Event()

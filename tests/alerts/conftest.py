@@ -1,13 +1,6 @@
 import pytest
 
 from alerts.receivers import Receiver
-from harness.gateway import Gateway
-
-
-@pytest.fixture
-def serve(run, tmp_path):
-    """`serve(route(...), secret_manifest(...))` runs a file of these."""
-    return lambda *manifests, flags=(): Gateway(run, tmp_path, manifests, flags)
 
 
 @pytest.fixture

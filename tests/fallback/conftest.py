@@ -1,3 +1,15 @@
-from gateway.conftest import backup, gate, primary, serve
+import pytest
 
-__all__ = ["backup", "gate", "primary", "serve"]
+from harness.gateway import says
+
+
+@pytest.fixture
+def primary(primary):
+    primary.reply = says("from primary")
+    return primary
+
+
+@pytest.fixture
+def backup(backup):
+    backup.reply = says("from backup")
+    return backup

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness.gateway import Gateway, route
+from harness.gateway import route
 from harness.wait import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -55,11 +55,6 @@ def manifest(primary, backup):
         "breaker": {"consecutiveFailures": 2, "openDuration": "1s", "halfOpenRequests": 2},
     }
     return lambda **spec: route([primary.spec(), backup.spec()], **quick | spec)
-
-
-@pytest.fixture
-def serve(run, tmp_path):
-    return lambda *manifests: Gateway(run, tmp_path, manifests, ())
 
 
 @pytest.fixture

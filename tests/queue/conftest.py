@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from harness.jobs import STORES, JobGateway, Sqlite, echo, quick_route
@@ -66,8 +64,3 @@ def auto(serve, primary):
 def manual(auto):
     """The same in mode `Manual`, so that its jobs wait until `resume()`."""
     return lambda **queue: auto(mode="Manual", **queue)
-
-
-@pytest.fixture
-def gate():
-    return threading.Event()
