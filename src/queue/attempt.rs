@@ -9,12 +9,12 @@ use tokio::time::timeout;
 
 use super::{
     Status, Store,
+    blame::{needs_absent_provider, outage},
     job::Outcome,
     pace::backoff,
     store::{Ending, Lease, StoredRequest},
 };
 use crate::{
-    policy::ProviderState,
     protocol::{Api, ApiError, Request},
     provider::{Buffer, ReadError},
     route::{Call, Route, Served, ServedBody, Unserved},
@@ -41,9 +41,10 @@ pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> E
     // While no job can run, there is none to step aside for.
     let waiting =
         |error| if route.takes_jobs(None) { postponed(error) } else { Ending::HandedBack };
-    let may_run = route.takes_jobs(Some(&call.request.model()));
+    let model = call.request.model();
+    let may_run = route.takes_jobs(Some(&model));
     let Some(plan) = route.plan().filter(|_| may_run) else { return waiting(MODEL_DEFERRED) };
-    let mut outage = pin!(outage(&route, &call).fuse());
+    let mut outage = pin!(outage(&route, &model).fuse());
     let mut serving = pin!(route.serve(plan, &call));
     let served = tokio::select! {
         biased;
@@ -60,8 +61,9 @@ pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> E
     let is_to_blame = !outage.is_terminated()
         && unserved.attempts > 0
         && unserved.error.status != StatusCode::TOO_MANY_REQUESTS
+        && !needs_absent_provider(&route, &model, &unserved)
         && timeout(VERDICT_AFTER, outage).await.is_err();
-    match lease.attempts + 1 {
+    match lease.attempts.saturating_add(1) {
         _ if !is_to_blame => waiting(unserved.error.code),
         MAX_ATTEMPTS.. => failed(call.request.api, *unserved),
         used => Ending::Postponed {
@@ -69,22 +71,6 @@ pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> E
             error: unserved.error.code,
             uses_attempt: true,
         },
-    }
-}
-
-/// Completes once a provider that could serve the job is out: the job may only be waiting for that one.
-async fn outage(route: &Route, call: &Call) {
-    let model = call.request.model();
-    let is_out = |provider: &ProviderState| {
-        let spec = &provider.settings.spec;
-        !provider.is_usable() && !spec.disabled && spec.serves_model(&model)
-    };
-    loop {
-        let changed = route.changed();
-        if route.read(|state, _| state.providers().iter().any(is_out)) {
-            return;
-        }
-        changed.await;
     }
 }
 

@@ -76,12 +76,12 @@ impl Drain {
                 return;
             }
             tokio::select! {
-                            Some(joined) = self.tasks.join_next_with_id() => self.collect(joined),
-                            () = nudge.notified() => self.expects_jobs = true,
-                            () = sleep_until(self.renew_at) => {}
-            () = self.route.changed() => {}
-                            () = &mut grace_is_over => self.hand_back(),
-                        }
+                Some(joined) = self.tasks.join_next_with_id() => self.collect(joined),
+                () = nudge.notified() => self.expects_jobs = true,
+                () = sleep_until(self.renew_at) => {}
+                () = self.route.changed() => {}
+                () = &mut grace_is_over => self.hand_back(),
+            }
         }
     }
 

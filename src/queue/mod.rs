@@ -2,6 +2,7 @@
 
 mod answer;
 mod attempt;
+mod blame;
 mod callback;
 mod drain;
 mod error;

@@ -21,6 +21,8 @@ from harness.replies import HANG, Reply, completion, openai_error
 from harness.resources import secret_manifest
 from harness.wait import PATIENCE, consistently, eventually
 
+TOO_LARGE = openai_error(400, code="context_length_exceeded", type="invalid_request_error")
+
 
 def test_oldest_first(manual, primary, store):
     gateway = manual(concurrency=1)
@@ -139,6 +141,35 @@ def test_a_job_that_can_never_succeed_blocks_no_other(auto, primary, store):
     assert "error" not in job
 
 
+def with_broken_fallback(serve, primary, backup, open_too_long):
+    backup.reply = openai_error(401)
+    fallback = backup.spec(breaker={"openTooLong": open_too_long})
+    gateway = serve(quick_route([primary.spec(), fallback]))
+    eventually(lambda: not gateway.status()["providers"][1]["usable"])
+    return gateway
+
+
+def test_a_fallback_that_stays_broken_keeps_no_job_from_being_set_aside(serve, primary, backup):
+    primary.reply = only_calls(openai_error(500))
+    gateway = with_broken_fallback(serve, primary, backup, "1s")
+    assert gateway.wait_job(gateway.add(), "failed", timeout=180)["attempts"] == 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "open_too_long"),
+    [(openai_error(500), "15m"), (TOO_LARGE, "1s")],
+    ids=["briefly-out", "the-only-one-that-suits"],
+)
+def test_a_job_waits_for_a_fallback(serve, primary, backup, fault, open_too_long):
+    primary.reply = only_calls(fault)
+    gateway = with_broken_fallback(serve, primary, backup, open_too_long)
+    id = gateway.add()
+    eventually(lambda: "error" in gateway.job(id))
+    consistently(lambda: gateway.job(id)["attempts"] == 0, 8)
+    backup.reply = echo
+    assert gateway.wait_job(id)["provider"] == "backup"
+
+
 def test_many_jobs_that_can_never_succeed_block_no_other(manual, primary):
     primary.reply = only_calls(openai_error(500), when="poison")
     gateway = manual()
@@ -170,8 +201,7 @@ def test_a_refused_job_fails_at_once_and_no_key_is_stored(serve, primary, store)
 
 
 def test_a_job_too_large_for_the_fallback_waits_for_the_primary(serve, primary, backup):
-    too_large = openai_error(400, code="context_length_exceeded", type="invalid_request_error")
-    primary.reply, backup.reply = DOWN, only_calls(too_large)
+    primary.reply, backup.reply = DOWN, only_calls(TOO_LARGE)
     gateway = serve(quick_route([primary.spec(), backup.spec()]))
     gateway.wait_level(1)
     id = gateway.add()
