@@ -167,7 +167,7 @@ impl Job {
             idempotency_key: idempotency_key.map(Into::into),
             fingerprint: idempotency_key.map(|_| fingerprint(request)),
             headers: Some(headers.collect()),
-            request: Some(json_or_text(String::from_utf8_lossy(&request.body).into())),
+            request: Some(json_or_text(&String::from_utf8_lossy(&request.body))),
             ..Self::default()
         }
     }
@@ -240,8 +240,8 @@ pub(super) fn fingerprint(request: &Request) -> String {
 }
 
 /// A damaged body is shown as a string, so that what is left of it can be read.
-pub(super) fn json_or_text(text: String) -> Box<RawValue> {
-    serde_json::from_str(&text)
-        .or_else(|_| serde_json::value::to_raw_value(&text))
+pub(super) fn json_or_text(text: &str) -> Box<RawValue> {
+    serde_json::from_str(text)
+        .or_else(|_| serde_json::value::to_raw_value(text))
         .expect("a string is JSON")
 }

@@ -129,6 +129,8 @@ impl Watch<'_> {
 
         if jobs.depth > 0 {
             self.notice_recovery(&route, &name);
+        } else {
+            self.usable.remove(&name);
         }
         if jobs.has_free_job && route.takes_jobs(None) {
             let (_, nudge) = self.drains.entry(name.clone()).or_insert_with(|| {

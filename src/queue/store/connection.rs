@@ -244,13 +244,14 @@ impl Transaction<'_> {
 
     /// `(?, ?), (?, ?)` for a statement of many rows.
     pub fn placeholders(&self, rows: usize, columns: usize) -> String {
-        let mark = |number| match self.database.location {
+        let row = |row| match self.database.location {
             // SQLite takes quadratic time to bind numbered ones.
-            Location::Sqlite(_) => "?".into(),
-            Location::Postgres(_) => format!("${number}"),
+            Location::Sqlite(_) => "?,".repeat(columns - 1) + "?",
+            Location::Postgres(_) => {
+                let marks = (1..=columns).map(|column| format!("${}", row * columns + column));
+                marks.collect::<Vec<_>>().join(",")
+            }
         };
-        let row =
-            |row| (1..=columns).map(|it| mark(row * columns + it)).collect::<Vec<_>>().join(",");
         format!("({})", (0..rows).map(row).collect::<Vec<_>>().join("),("))
     }
 

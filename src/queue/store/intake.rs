@@ -1,17 +1,22 @@
 //! New jobs. All that arrive during one commit share the next.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, timeout_at},
+};
 
 use super::{
     Store,
     connection::{Database, Transaction, in_time},
+    rows::Keyed,
 };
 use crate::queue::{Error, Job};
 
 const MAX_GROUP_JOBS: usize = 256;
 const MAX_GROUP_BYTES: usize = 4 << 20;
+const MAX_LINGER: Duration = Duration::from_millis(5);
 
 /// What a route lets in. A repeat of a stored job is answered whatever this says.
 #[derive(Clone, Copy)]
@@ -36,65 +41,117 @@ impl Store {
     }
 }
 
-pub(super) async fn run(database: Arc<Database>, mut arrivals: mpsc::UnboundedReceiver<Arrival>) {
-    while let Some(first) = arrivals.recv().await {
-        let transaction = database.write().await;
-        let (mut bytes, mut group) = (first.job.size(), vec![first]);
-        while group.len() < MAX_GROUP_JOBS
-            && bytes < MAX_GROUP_BYTES
-            && let Ok(next) = arrivals.try_recv()
+/// The jobs of one commit.
+#[derive(Default)]
+struct Group {
+    arrivals: Vec<Arrival>,
+    bytes: usize,
+}
+
+impl Group {
+    fn has_room(&self) -> bool {
+        self.arrivals.len() < MAX_GROUP_JOBS && self.bytes < MAX_GROUP_BYTES
+    }
+
+    /// One whose sender has given up takes no room, or they would pile up while the store hangs.
+    fn push(&mut self, arrival: Arrival) {
+        if !arrival.reply.is_closed() {
+            self.bytes += arrival.job.size();
+            self.arrivals.push(arrival);
+        }
+    }
+
+    /// Also takes in those that are waiting.
+    fn close(mut self, waiting: &mut mpsc::UnboundedReceiver<Arrival>) -> Vec<Arrival> {
+        while self.has_room()
+            && let Ok(next) = waiting.try_recv()
         {
-            bytes += next.job.size();
+            self.push(next);
+        }
+        self.arrivals.retain(|arrival| !arrival.reply.is_closed());
+        self.arrivals.sort_by(|a, b| a.job.route.cmp(&b.job.route));
+        self.arrivals
+    }
+}
+
+pub(super) async fn run(database: Arc<Database>, mut waiting: mpsc::UnboundedReceiver<Arrival>) {
+    let (mut expected, mut linger_until) = (0, Instant::now());
+    while let Some(first) = waiting.recv().await {
+        let mut group = Group::default();
+        group.push(first);
+        // Commits are what a disk has few of. Without this wait for the clients that were just
+        // answered, busy ones would split into parties that take turns.
+        while group.arrivals.len() < expected
+            && group.has_room()
+            && let Ok(Some(next)) = timeout_at(linger_until, waiting.recv()).await
+        {
             group.push(next);
         }
-        let (jobs, replies): (Vec<_>, Vec<_>) = group
-            .into_iter()
-            .filter(|arrival| !arrival.reply.is_closed())
-            .map(|Arrival { job, door, reply }| ((job, door), reply))
-            .unzip();
+        let transaction = database.write().await;
+        let (began, arrivals) = (Instant::now(), group.close(&mut waiting).into_iter());
+        let (jobs, replies): (Vec<_>, Vec<_>) =
+            arrivals.map(|Arrival { job, door, reply }| ((job, door), reply)).unzip();
         let verdicts = async { admit(transaction?, jobs).await }.await;
         let verdicts = verdicts.unwrap_or_else(|error| vec![Err(error); replies.len()]);
+        expected = replies.len() + waiting.len();
+        linger_until = Instant::now() + began.elapsed().min(MAX_LINGER);
         for (reply, verdict) in replies.into_iter().zip(verdicts) {
             reply.send(verdict).ok();
         }
     }
 }
 
+/// What the store holds of one route, as far as a group needs to know.
+struct Ledger {
+    depth: u64,
+    keyed: HashMap<String, Keyed>,
+}
+
+impl Ledger {
+    /// Returns the earlier job if this is a repeat, and otherwise counts the job in.
+    fn enter(&mut self, job: &mut Job, door: Door) -> Result<Option<Job>, Error> {
+        if let Some(earlier) = job.idempotency_key.as_ref().and_then(|key| self.keyed.get(key)) {
+            return earlier.repeated_by(job.fingerprint.as_deref()).map(Some);
+        }
+        if self.depth >= door.max_depth {
+            return Err(Error::Full(door.max_depth));
+        }
+        if !door.is_open {
+            return Err(Error::Stopped);
+        }
+        self.depth += 1;
+        if let Some(key) = job.idempotency_key.clone() {
+            self.keyed
+                .insert(key, Keyed { job: receipt(job), fingerprint: job.fingerprint.clone() });
+        }
+        Ok(None)
+    }
+}
+
+/// `jobs` are sorted by route.
 async fn admit(
     mut transaction: Transaction<'_>,
     jobs: Vec<(Job, Door)>,
 ) -> Result<Vec<Result<Job, Error>>, Error> {
-    let (mut admitted, mut verdicts) = (Vec::<Job>::new(), Vec::new());
-    let mut depths = HashMap::new();
+    let mut ledgers = HashMap::new();
+    for same_route in jobs.chunk_by(|(a, _), (b, _)| a.route == b.route) {
+        let route = &same_route[0].0.route;
+        let keys: Vec<_> =
+            same_route.iter().filter_map(|(job, _)| job.idempotency_key.as_deref()).collect();
+        let keyed = transaction.keyed_jobs(route, &keys).await?;
+        ledgers.insert(route.clone(), Ledger { depth: transaction.depth(route).await?, keyed });
+    }
+    let (mut admitted, mut verdicts) = (Vec::new(), Vec::new());
     for (mut job, door) in jobs {
-        if let Some(key) = &job.idempotency_key {
-            let twin = admitted
-                .iter()
-                .find(|it| it.route == job.route && it.idempotency_key.as_ref() == Some(key));
-            let earlier = match twin {
-                Some(twin) => Some((receipt(&mut twin.clone()), twin.fingerprint.clone())),
-                None => transaction.keyed_job(&job.route, key).await?,
-            };
-            if let Some(earlier) = earlier {
-                verdicts.push(as_repeat(earlier, job.fingerprint.as_deref()));
-                continue;
+        let ledger = ledgers.get_mut(&job.route).expect("each route has a ledger");
+        match ledger.enter(&mut job, door).transpose() {
+            Some(verdict) => verdicts.push(verdict),
+            None => {
+                verdicts.push(Ok(receipt(&mut job)));
+                admitted.push(job);
             }
         }
-        if !depths.contains_key(&job.route) {
-            depths.insert(job.route.clone(), transaction.depth(&job.route).await?);
-        }
-        let depth = depths.entry(job.route.clone()).or_default();
-        if *depth >= door.max_depth {
-            verdicts.push(Err(Error::Full(door.max_depth)));
-        } else if !door.is_open {
-            verdicts.push(Err(Error::Stopped));
-        } else {
-            *depth += 1;
-            verdicts.push(Ok(receipt(&mut job)));
-            admitted.push(job);
-        }
     }
-    admitted.sort_by(|a, b| a.route.cmp(&b.route));
     transaction.insert(&mut admitted).await?;
     transaction.commit().await?;
     Ok(verdicts)
@@ -108,12 +165,21 @@ fn receipt(job: &mut Job) -> Job {
     receipt
 }
 
-pub(super) fn as_repeat(
-    (earlier, its_fingerprint): (Job, Option<String>),
-    fingerprint: Option<&str>,
-) -> Result<Job, Error> {
-    match its_fingerprint.as_deref() == fingerprint {
-        true => Ok(earlier),
-        false => Err(Error::KeyReused(earlier.id)),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_group_clears_away_all_the_jobs_whose_senders_have_given_up() {
+        let (intake, mut waiting) = mpsc::unbounded_channel();
+        let arrive = || {
+            let (reply, replied) = oneshot::channel();
+            let door = Door { max_depth: 1, is_open: true };
+            intake.send(Arrival { job: Job::default(), door, reply }).unwrap();
+            replied
+        };
+        (0..MAX_GROUP_JOBS * 3).for_each(|_| drop(arrive()));
+        let _still_waits = arrive();
+        assert_eq!((Group::default().close(&mut waiting).len(), waiting.len()), (1, 0));
     }
 }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod deliveries;
+mod insert;
 mod intake;
 mod manual;
 mod rows;
@@ -71,9 +72,9 @@ impl Store {
         fingerprint: &str,
     ) -> Result<Option<Job>, Error> {
         let mut transaction = self.database.read().await?;
-        let earlier = transaction.keyed_job(route, key).await?;
+        let earlier = transaction.keyed_jobs(route, &[key]).await?;
         transaction.commit().await?;
-        earlier.map(|earlier| intake::as_repeat(earlier, Some(fingerprint))).transpose()
+        earlier.get(key).map(|earlier| earlier.repeated_by(Some(fingerprint))).transpose()
     }
 
     pub async fn list(&self, route: &str, filter: &Filter) -> Result<Page, Error> {

@@ -1,4 +1,6 @@
-//! The statements that several operations share, and jobs to and from rows.
+//! The statements that several operations share, and jobs from rows.
+
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, Row, any::AnyRow, query};
@@ -13,7 +15,6 @@ use crate::queue::{
 pub(super) const COLUMNS: &str = "route, id, endpoint, status, created_at, due_at, person, attempts, \
     finished_at, expires_at, idempotency_key, fingerprint, callback_attempts, callback_at, provider, \
     error, response_status";
-const MAX_ROWS_AT_ONCE: usize = 64;
 
 // A value of the wrong type reads as absent, so that damage to one job spoils no page of jobs.
 
@@ -54,8 +55,24 @@ pub(super) fn job(row: &AnyRow) -> Job {
         idempotency_key: text(row, "idempotency_key"),
         callback: number(row, "callback_attempts").map(delivery),
         response_status: number(row, "response_status"),
-        response: text(row, "response").map(json_or_text),
+        response: text(row, "response").as_deref().map(json_or_text),
         ..Job::default()
+    }
+}
+
+/// The job that has an idempotency key.
+pub(super) struct Keyed {
+    pub job: Job,
+    pub fingerprint: Option<String>,
+}
+
+impl Keyed {
+    /// The job, if the request that brings its key again is the same.
+    pub fn repeated_by(&self, fingerprint: Option<&str>) -> Result<Job, Error> {
+        match self.fingerprint.as_deref() == fingerprint {
+            true => Ok(self.job.clone()),
+            false => Err(Error::KeyReused(self.job.id.clone())),
+        }
     }
 }
 
@@ -77,19 +94,32 @@ impl Transaction<'_> {
 
     /// With its request, if that can be read.
     pub(super) async fn whole_job(&mut self, route: &str, id: &str) -> Result<Option<Job>, Error> {
-        let request = self.request(route, id).await?.map(|it| json_or_text(it.body));
+        let request = self.request(route, id).await?.map(|it| json_or_text(&it.body));
         Ok(self.job(route, id).await?.map(|job| Job { request, ..job }))
     }
 
-    /// The job that has this key, and its request's fingerprint.
-    pub(super) async fn keyed_job(
+    /// The jobs that have any of these idempotency keys, by key.
+    pub(super) async fn keyed_jobs(
         &mut self,
         route: &str,
-        key: &str,
-    ) -> Result<Option<(Job, Option<String>)>, Error> {
-        let sql = "SELECT * FROM llmroute_jobs WHERE route = $1 AND idempotency_key = $2";
-        let row = self.row(query(sql).bind(route).bind(key)).await?;
-        Ok(row.map(|row| (job(&row), text(&row, "fingerprint"))))
+        keys: &[&str],
+    ) -> Result<HashMap<String, Keyed>, Error> {
+        if keys.is_empty() {
+            return Ok(HashMap::new());
+        }
+        // Powers of two keep the prepared statements few. No key is empty.
+        let mut keys = keys.to_vec();
+        keys.resize(keys.len().next_power_of_two(), "");
+        // Given `IN`, PostgreSQL would read all of the route's keys while its statistics are stale.
+        let select = "SELECT * FROM llmroute_jobs WHERE route = $1 AND idempotency_key =";
+        let selects: Vec<_> = (0..keys.len()).map(|it| format!("{select} ${}", it + 2)).collect();
+        let find = query(AssertSqlSafe(selects.join(" UNION ALL "))).bind(route);
+        let rows = self.rows(keys.into_iter().fold(find, |find, key| find.bind(key))).await?;
+        let keyed = |row| {
+            let keyed = Keyed { job: job(row), fingerprint: text(row, "fingerprint") };
+            Some((text(row, "idempotency_key")?, keyed))
+        };
+        Ok(rows.iter().filter_map(keyed).collect())
     }
 
     /// `None` when it is missing or unreadable.
@@ -130,58 +160,6 @@ impl Transaction<'_> {
         let sql = "INSERT INTO llmroute_routes VALUES ($1, $2)
             ON CONFLICT (route) DO UPDATE SET depth = llmroute_routes.depth + $2";
         self.run(query(sql).bind(route).bind(change)).await.map(drop)
-    }
-
-    /// Moves the jobs' requests into the store.
-    pub(super) async fn insert(&mut self, mut jobs: &mut [Job]) -> Result<(), Error> {
-        for same_route in jobs.chunk_by(|a, b| a.route == b.route) {
-            let unfinished = same_route.iter().filter(|job| !job.status.is_final()).count();
-            self.change_depth(&same_route[0].route, unfinished as i64).await?;
-        }
-        while !jobs.is_empty() {
-            // Powers of two keep the prepared statements few.
-            let (chunk, rest) = jobs.split_at_mut(1 << jobs.len().min(MAX_ROWS_AT_ONCE).ilog2());
-            self.insert_chunk(chunk).await?;
-            jobs = rest;
-        }
-        Ok(())
-    }
-
-    async fn insert_chunk(&mut self, jobs: &mut [Job]) -> Result<(), Error> {
-        let values = self.placeholders(jobs.len(), COLUMNS.split(',').count() + 1);
-        let sql = format!("INSERT INTO llmroute_jobs ({COLUMNS}, response) VALUES {values}");
-        let mut add_jobs = query(AssertSqlSafe(sql));
-        let sql =
-            format!("INSERT INTO llmroute_requests VALUES {}", self.placeholders(jobs.len(), 4));
-        let mut add_requests = query(AssertSqlSafe(sql));
-        for job in jobs {
-            add_jobs = add_jobs
-                .bind(job.route.clone())
-                .bind(job.id.clone())
-                .bind(job.endpoint.clone())
-                .bind(job.status.to_string())
-                .bind(job.created_at.as_millisecond())
-                .bind(millis(job.due_at))
-                .bind(job.by.clone())
-                .bind(i64::from(job.attempts))
-                .bind(millis(job.finished_at))
-                .bind(millis(job.expires_at))
-                .bind(job.idempotency_key.clone())
-                .bind(job.fingerprint.take())
-                .bind(job.callback.map(|it| i64::from(it.attempts)))
-                .bind(millis(job.callback.and_then(|it| it.next_at)))
-                .bind(job.provider.clone())
-                .bind(job.error.clone())
-                .bind(job.response_status.map(i64::from))
-                .bind(job.response.as_ref().map(|it| it.get().to_owned()));
-            add_requests = add_requests
-                .bind(job.route.clone())
-                .bind(job.id.clone())
-                .bind(serde_json::json!(job.headers.take().unwrap_or_default()).to_string())
-                .bind(String::from(job.request.take().map(Box::<str>::from).unwrap_or_default()));
-        }
-        self.run(add_jobs).await?;
-        self.run(add_requests).await.map(drop)
     }
 
     /// Returns whether this was the job's first result, which is the one that stands.

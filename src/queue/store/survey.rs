@@ -21,6 +21,7 @@ pub struct Survey {
     revision: Option<i64>,
     /// When a lease, a wait or a result next runs out.
     next_chore: Option<Timestamp>,
+    /// Those that have an unfinished job or owe a callback.
     pub routes: HashMap<String, RouteSurvey>,
 }
 
@@ -84,7 +85,9 @@ impl Store {
                     ORDER BY created_at LIMIT 1) AS free,
                 (SELECT callback_at FROM llmroute_jobs WHERE route = r.route AND callback_at IS NOT NULL
                     ORDER BY callback_at LIMIT 1) AS callback_at
-                FROM llmroute_routes AS r";
+                FROM llmroute_routes AS r WHERE depth <> 0
+                    OR (SELECT callback_at FROM llmroute_jobs WHERE route = r.route AND callback_at IS NOT NULL
+                        ORDER BY callback_at LIMIT 1) IS NOT NULL";
             let routes = transaction.rows(query(sql)).await?.into_iter().filter_map(|row| {
                 let route = RouteSurvey {
                     depth: number(&row, "depth").unwrap_or(0),

@@ -33,6 +33,8 @@ macro_rules! on_both_stores {
 on_both_stores!(
     a_crowd_on_two_processes_fills_the_queue_exactly,
     a_key_gives_one_job_even_when_the_door_is_shut,
+    one_commit_tells_new_keys_from_old_on_each_route,
+    the_survey_leaves_out_routes_with_nothing_to_do,
     workers_take_the_oldest_and_never_the_same,
     a_lease_lasts_while_it_is_renewed,
     the_first_final_result_stands,
@@ -133,6 +135,30 @@ async fn a_key_gives_one_job_even_when_the_door_is_shut(scratch: &Scratch) {
     );
     assert_ne!(store.add(job("team/b", "x", Some("k")), OPEN).await.unwrap().id, id);
     assert_eq!(survey(store, 0).await.depth, 1);
+}
+
+async fn one_commit_tells_new_keys_from_old_on_each_route(scratch: &Scratch) {
+    let store = scratch.store();
+    let add_keyed = async |count: usize| -> Vec<_> {
+        let jobs =
+            (0..count).map(|it| job([ROUTE, "team/b"][it % 2], "x", Some(&(it / 2).to_string())));
+        let added = join_all(jobs.map(|job| store.add(job, OPEN))).await;
+        added.into_iter().map(|job| job.unwrap().id).collect()
+    };
+    let (few, many) = (add_keyed(10).await, add_keyed(600).await);
+    assert_eq!(few, many[..10]);
+    assert_eq!(HashSet::<&String>::from_iter(&many).len(), 600);
+    assert_eq!(survey(&store, 0).await.depth, 300);
+}
+
+async fn the_survey_leaves_out_routes_with_nothing_to_do(scratch: &Scratch) {
+    let (store, mut survey) = (scratch.store(), Survey::default());
+    for (route, has_callback) in [("team/idle", false), ("team/owing", true)] {
+        let id = store.add(job(route, "x", None), OPEN).await.unwrap().id;
+        store.cancel(route, &id, Aftercare { has_callback, ..AFTERCARE }, at(0)).await.unwrap();
+    }
+    store.survey(&mut survey, at(0)).await.unwrap();
+    assert_eq!(Vec::from_iter(survey.routes.keys()), ["team/owing"]);
 }
 
 async fn workers_take_the_oldest_and_never_the_same(scratch: &Scratch) {

@@ -62,7 +62,7 @@ impl Store {
             }
             // Both jobs were promised to someone, so both stay, and the key remains with the one that has it.
             if let Some(key) = &job.idempotency_key
-                && transaction.keyed_job(&job.route, key).await?.is_some()
+                && transaction.keyed_jobs(&job.route, &[key]).await?.contains_key(key)
             {
                 job.idempotency_key = None;
             }
@@ -80,7 +80,7 @@ async fn export_one(
     id: &str,
 ) -> Result<Option<Job>, Error> {
     let request = transaction.request(route, id).await?;
-    let (headers, request) = request.map(|it| (it.headers, json_or_text(it.body))).unzip();
+    let (headers, request) = request.map(|it| (it.headers, json_or_text(&it.body))).unzip();
     Ok(transaction.job_row(route, id).await?.map(|row| Job {
         format: Some(FORMAT),
         fingerprint: text(&row, "fingerprint"),
