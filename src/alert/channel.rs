@@ -6,7 +6,7 @@ use url::{Url, form_urlencoded};
 
 use super::notice::{Notice, Topic};
 use crate::{
-    api::{HttpUrl, Level, Receiver},
+    api::{HttpUrl, Level, Receiver, RouteKey},
     policy::{Cause, Failure},
     provider::check_url,
 };
@@ -38,6 +38,8 @@ pub struct Post {
     pub content_type: &'static str,
     pub authorization: Option<String>,
     pub body: String,
+    /// Set when it speaks for one route alone.
+    pub route: Option<RouteKey>,
 }
 
 impl Destination {
@@ -91,6 +93,7 @@ impl Destination {
             content_type: "application/json",
             authorization: None,
             body: body.to_string(),
+            route: None,
         };
         match &self.kind {
             Kind::Slack => {
@@ -114,7 +117,11 @@ impl Destination {
                 )]
             }
             Kind::PagerDuty { routing_key } => {
-                notices.iter().map(|notice| post(pager_event(routing_key, notice))).collect()
+                let event = |notice: &Notice| Post {
+                    route: Some(notice.route.clone()),
+                    ..post(pager_event(routing_key, notice))
+                };
+                notices.iter().map(event).collect()
             }
             Kind::Twilio { authorization, from, to } => {
                 let text = digest(notices, SMS_CHARS);
@@ -125,6 +132,7 @@ impl Destination {
                     body: form_urlencoded::Serializer::new(String::new())
                         .extend_pairs([("To", to), ("From", from), ("Body", &text)])
                         .finish(),
+                    route: None,
                 };
                 to.iter().map(sms).collect()
             }
@@ -188,7 +196,6 @@ fn pager_event(routing_key: &str, notice: &Notice) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::RouteKey;
 
     fn first_post(channel: Value, credential: &str, notices: usize) -> Post {
         let mut receiver = channel;

@@ -95,11 +95,16 @@ async fn deliver(client: &Client, post: Post, senders: &Senders) {
         let Err(failure) = attempt(client, &post).await else { return };
         let is_hopeless = !matches!(failure.class(), Class::Transient | Class::RateLimit)
             || began.elapsed() > GIVE_UP_AFTER;
-        if is_hopeless || tries == TRIES_BEFORE_REPORT {
-            senders.values().for_each(|(route, receiver)| report(route, receiver, &failure));
-        }
+        let tell = |(route, receiver): &(Arc<Route>, String)| report(route, receiver, &failure);
         if is_hopeless {
-            return;
+            return match &post.route {
+                Some(route) => senders.get(route).into_iter().for_each(tell),
+                None => senders.values().for_each(tell),
+            };
+        }
+        // The other routes' posts may be waiting behind this one.
+        if tries == TRIES_BEFORE_REPORT {
+            senders.values().for_each(tell);
         }
         tokio::time::sleep(
             failure.retry_after.unwrap_or(pause).clamp(FIRST_RETRY, LONGEST_RETRY * 5),

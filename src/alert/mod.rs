@@ -117,7 +117,10 @@ impl Dispatcher {
         let (courier, inbox) = mpsc::unbounded_channel();
         courier.send(letter).ok();
         self.tasks.spawn(courier::run(destination.clone(), client, inbox));
-        self.couriers.retain(|_, courier| !courier.is_closed());
+        // Only before the map would grow, since thousands of destinations may be new at once.
+        if self.couriers.len() == self.couriers.capacity() {
+            self.couriers.retain(|_, courier| !courier.is_closed());
+        }
         self.couriers.insert(destination, courier);
     }
 }

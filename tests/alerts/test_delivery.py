@@ -121,6 +121,19 @@ def test_routes_that_fail_together_share_a_message_but_not_an_incident(
     assert all(len(text) <= 1600 for text in sms.texts())
 
 
+def test_a_refused_incident_is_reported_on_its_own_route_alone(serve, primary, start_receiver):
+    pager = start_receiver("pager", "pagerDuty")
+    pager.reply = lambda request: Reply(400 if "refused" in request.json["dedup_key"] else 202)
+    names = ["support", "refused", "billing"]
+    routes = [route([primary.spec()], name, mode="Stop", alerts=specs(pager)) for name in names]
+    gateway = serve(*routes, pager.secret())
+    pager.wait(3)
+    eventually(lambda: gateway.process.logs(reason="AlertUndelivered"))
+    assert gateway.process.stop() == 0
+    reports = gateway.process.logs(reason="AlertUndelivered")
+    assert [report["route"] for report in reports] == ["default/refused"]
+
+
 def test_a_flapping_route_is_summed_up_until_it_gets_worse(namespace, operator, primary, hook):
     def go_through(*modes):
         for mode in modes:
