@@ -142,10 +142,11 @@ async fn save_statuses(
 ) {
     let save = async |routes: Vec<Arc<Route>>| {
         let data_dir = data_dir.clone();
-        let saved =
-            spawn_blocking(move || routes.iter().try_for_each(|route| data_dir.save_status(route)))
-                .await;
-        if let Ok(Err(error)) = saved {
+        let save_all = move || {
+            let failures = routes.iter().filter_map(|route| data_dir.save_status(route).err());
+            failures.collect::<Vec<_>>().pop()
+        };
+        if let Ok(Some(error)) = spawn_blocking(save_all).await {
             tracing::warn!(error = format!("{error:#}"), "cannot save status");
         }
     };
