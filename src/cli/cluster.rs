@@ -1,17 +1,16 @@
 //! The kubectl flags, and the routes that they lead to.
 
-use std::{fmt::Debug, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use kube::{
     Api, Client, Config,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::api::LlmRoute;
+use crate::api::{LlmRoute, RouteKey};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,6 +36,46 @@ pub struct Args {
     /// A user to impersonate
     #[arg(long = "as", value_name = "USER", global = true)]
     impersonate: Option<String>,
+}
+
+/// A route as people name it.
+#[derive(Clone)]
+pub struct Target {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Target {
+    pub fn in_namespace_or(&self, default: &str) -> anyhow::Result<RouteKey> {
+        let namespace = self.namespace.as_deref().unwrap_or(default);
+        ensure!(is_name(namespace), "{namespace:?} is not a namespace's name");
+        Ok(RouteKey { namespace: namespace.into(), name: self.name.clone() })
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(char::is_alphanumeric)
+        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+}
+
+impl std::str::FromStr for Target {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (namespace, name) = text.split_once('/').map_or((None, text), |it| (Some(it.0), it.1));
+        ensure!(
+            is_name(name) && namespace.is_none_or(is_name),
+            "write NAME or NAMESPACE/NAME, in lower-case letters, digits, dashes and dots"
+        );
+        Ok(Self { namespace: namespace.map(Into::into), name: name.into() })
+    }
+}
+
+/// Untyped, so that a route which cannot be decoded is still shown, and hides no other.
+pub type Routes = Api<DynamicObject>;
+
+pub fn resource() -> ApiResource {
+    ApiResource::erase::<LlmRoute>(&())
 }
 
 impl Args {
@@ -78,9 +117,11 @@ impl Args {
         given.into_iter().filter_map(flag).collect()
     }
 
-    pub async fn routes(&self, namespace: Option<&str>) -> anyhow::Result<Api<LlmRoute>> {
+    /// The routes of `namespace`, or of the one that the flags lead to.
+    pub async fn routes(&self, namespace: Option<&str>) -> anyhow::Result<Routes> {
         let client = self.client().await?;
-        Ok(Api::namespaced(client.clone(), namespace.unwrap_or(client.default_namespace())))
+        let namespace = namespace.unwrap_or(client.default_namespace());
+        Ok(Api::namespaced_with(client.clone(), namespace, &resource()))
     }
 }
 
@@ -93,12 +134,12 @@ pub fn explain(error: kube::Error) -> anyhow::Error {
 }
 
 /// `None` removes the annotation.
-pub async fn annotate<Route: Clone + DeserializeOwned + Debug>(
-    routes: &Api<Route>,
+pub async fn annotate(
+    routes: &Routes,
     route: &str,
     name: &str,
     value: Option<String>,
-) -> anyhow::Result<Route> {
+) -> anyhow::Result<DynamicObject> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {name: value}}}));
     routes.patch(route, &PatchParams::default(), &patch).await.map_err(explain)
 }

@@ -11,7 +11,7 @@ use clap::{Command, CommandFactory, FromArgMatches, builder::PossibleValuesParse
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, engine, env::Shells};
 use kube::ResourceExt;
 
-use super::{Cli, cluster, plugin, status::routes_in};
+use super::{Cli, cluster, plugin};
 
 /// A shell sets it to its own name when it asks.
 const VARIABLE: &str = "LLMROUTE_COMPLETE";
@@ -71,9 +71,8 @@ fn route_names(line: &[OsString]) -> anyhow::Result<Vec<CompletionCandidate>> {
         innermost = inner;
     }
     let cluster = cluster::Args::from_arg_matches(innermost)?;
-    let list = async {
-        anyhow::Ok(routes_in(&cluster, None).await?.list_metadata(&Default::default()).await?)
-    };
+    let list =
+        async { anyhow::Ok(cluster.routes(None).await?.list_metadata(&Default::default()).await?) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let routes = runtime.block_on(async { tokio::time::timeout(CLUSTER_PATIENCE, list).await });
     runtime.shutdown_background();

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use jiff::{Timestamp, Unit};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    cluster::{self, annotate, explain},
-    status::Target,
+    cluster::{self, Routes, Target, annotate, explain},
+    status::Reading,
     terminal,
 };
 use crate::{
-    api::{DRILL_ANNOTATION, Drill, DrillStatus, LlmRoute, Span},
+    api::{DRILL_ANNOTATION, Drill, DrillStatus, Span},
     policy::{between, describe_fallback},
 };
 
@@ -47,12 +47,8 @@ pub struct Args {
 pub async fn run(args: Args, interrupted: CancellationToken) -> anyhow::Result<()> {
     let Target { namespace, name } = &args.route;
     let routes = args.cluster.routes(namespace.as_deref()).await?;
-    let route = routes.get(name).await.map_err(explain)?;
-    let running = route
-        .status
-        .as_ref()
-        .and_then(|status| status.drill.as_ref())
-        .filter(|drill| drill.ended_at.is_none());
+    let route = Reading::new(&routes.get(name).await.map_err(explain)?, Timestamp::now());
+    let running = route.status.drill.as_ref().filter(|drill| drill.ended_at.is_none());
     let until = if args.stop {
         annotate(&routes, name, DRILL_ANNOTATION, None).await?;
         running.with_context(|| format!("no drill is running on {name}"))?.until
@@ -92,21 +88,16 @@ pub async fn run(args: Args, interrupted: CancellationToken) -> anyhow::Result<(
     })
 }
 
-fn vet(route: &LlmRoute, drill: &Drill) -> anyhow::Result<()> {
-    let providers = &route.spec.providers;
+fn vet(route: &Reading, drill: &Drill) -> anyhow::Result<()> {
+    let providers = &route.spec.as_ref().context("the route's spec cannot be read")?.providers;
     if let Some(unknown) =
         drill.providers.iter().find(|name| !providers.iter().any(|it| it.name == **name))
     {
         let names: Vec<_> = providers.iter().map(|provider| provider.name.as_str()).collect();
         bail!("the route has no provider {unknown}; it has {}", names.join(", "));
     }
-    let is_usable = |name: &str| {
-        route
-            .status
-            .iter()
-            .flat_map(|status| &status.providers)
-            .any(|it| it.name == name && it.usable)
-    };
+    let is_usable =
+        |name: &str| route.status.providers.iter().any(|it| it.name == name && it.usable);
     let (out, left): (Vec<_>, Vec<_>) =
         providers.iter().partition(|provider| drill.providers.contains(&provider.name));
     let all_models = || {
@@ -125,14 +116,15 @@ fn vet(route: &LlmRoute, drill: &Drill) -> anyhow::Result<()> {
 
 /// Waits for the end of the drill that was set to run `until`.
 async fn outcome(
-    routes: &Api<LlmRoute>,
+    routes: &Routes,
     name: &str,
     until: Timestamp,
     expected: Timestamp,
 ) -> anyhow::Result<DrillStatus> {
     loop {
         // An API server that is briefly away does not end the drill, so it does not end the wait.
-        let drill = routes.get(name).await.ok().and_then(|route| route.status?.drill);
+        let object = routes.get(name).await.ok();
+        let drill = object.and_then(|it| Reading::new(&it, Timestamp::now()).status.drill);
         if let Some(drill) = drill.filter(|drill| drill.until == until && drill.ended_at.is_some())
         {
             return Ok(drill);

@@ -7,8 +7,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 
 use super::{
-    cluster::{self, annotate, explain},
-    status::{Reading, Routes, Target, routes_in},
+    cluster::{self, Routes, Target, annotate, explain},
+    status::Reading,
     terminal::{self, plain},
 };
 use crate::api::{Level, MODE_ANNOTATION, Mode, words};
@@ -38,7 +38,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let Target { namespace, name } = &args.route;
-    let routes = routes_in(&args.cluster, namespace.as_deref()).await?;
+    let routes = args.cluster.routes(namespace.as_deref()).await?;
     let changes = args.clear || args.mode.is_some();
     let object = match changes {
         true => {

@@ -189,6 +189,9 @@ def test_what_cannot_be_decoded_hides_nothing_else(sh, stored):
     assert "spec.checks.cases[0].expect.matches" in listed["broken"][-1]
     assert listed["fine"][-1] == "-"
     assert "Stop" in sh("kubectl llmroute mode broken stop --no-wait -n $NS")
+    drill = "kubectl llmroute drill --provider primary --force --no-wait -n $NS"
+    assert "primary is out" in sh(f"{drill} newer")
+    assert "spec cannot be read" in sh.error(f"{drill} broken")
 
 
 @pytest.mark.parametrize("args", ["", "support", "support -o json"])
@@ -228,6 +231,17 @@ def test_watch_follows_an_outage_and_a_deletion(spawn, namespace, route, primary
     watch.wait_until(lambda: "Working on a fallback" in watch.output())
     route.delete()
     watch.wait_until(lambda: "has been deleted" in watch.output())
+
+
+def test_watch_shows_a_burst_of_changes_to_a_long_list_together(spawn, namespace, stored):
+    routes = [stored(f"route-{number}") for number in range(200)]
+    args = ["status", "--watch", "-n", namespace.name]
+    watch = spawn(Process, args, KUBECONFIG=namespace.cluster.kubeconfig)
+    watch.wait_until(lambda: "route-199" in watch.output())
+    for route in routes:
+        namespace.cluster.patch(f"{route.path}/status", {"status": {"message": "Changed."}})
+    watch.wait_until(lambda: watch.output().rpartition("--- ")[2].count("Changed.") == len(routes))
+    assert watch.output().count("--- ") < len(routes)
 
 
 def test_watch_on_a_short_terminal_keeps_the_summary(sh, route):

@@ -7,7 +7,7 @@ import pytest
 
 from harness import BINARY
 from harness.gateway import PROMPT, calls
-from harness.jobs import Sqlite, quick_route, text_of
+from harness.jobs import Sqlite, accepted, quick_route, text_of
 from harness.process import environment
 from harness.replies import completion
 from harness.wait import PATIENCE, eventually
@@ -69,6 +69,14 @@ def test_a_prompt_cannot_drive_the_terminal(gateway, cli):
     shown = cli("claim", id) + cli("show", id) + cli("list")
     assert PROMPT in shown
     assert not set(shown) & set("\x1b\x9b\x07")
+
+
+def test_a_prompt_that_was_cut_inside_an_emoji_can_be_read(gateway, cli):
+    body = {"model": "any", "messages": [{"role": "user", "content": "Thanks \ud83d"}]}
+    job = json.dumps({"endpoint": "chat/completions", "body": body})
+    id = accepted(gateway.post("jobs", content=job))
+    assert "Thanks" in cli("claim")
+    assert json.loads(cli("show", id, "-o", "json"))["request"] == body
 
 
 def test_errors_name_their_cause(gateway, cli, tmp_path):

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, StatusCode};
 use http_body_util::BodyExt;
@@ -14,8 +14,11 @@ use url::Url;
 
 use super::Args;
 use crate::{
-    api::Span,
-    cli::{cluster::explain, terminal::plain},
+    api::{RouteKey, Span},
+    cli::{
+        cluster::{Target, explain},
+        terminal::plain,
+    },
     provider::{Transport, Transports, check_url, network_failure},
     route::GeneratedKeys,
 };
@@ -32,27 +35,9 @@ pub struct Gateway {
     key: HeaderValue,
 }
 
-/// Splits `NAME` or `NAMESPACE/NAME`.
-pub fn split_route<'a>(
-    route: &'a str,
-    default_namespace: &'a str,
-) -> anyhow::Result<(&'a str, &'a str)> {
-    let (namespace, name) = route.split_once('/').unwrap_or((default_namespace, route));
-    let is_name = |it: &str| {
-        !it.is_empty() && it.bytes().all(|c| c.is_ascii_alphanumeric() || b"-.".contains(&c))
-    };
-    ensure!(
-        is_name(namespace) && is_name(name),
-        "{route:?} is not a route's NAME or NAMESPACE/NAME"
-    );
-    Ok((namespace, name))
-}
-
-/// `NAMESPACE/NAME` when there is no kubeconfig to name a namespace.
-pub fn full_name(args: &Args, route: &str) -> anyhow::Result<String> {
-    let (namespace, name) =
-        split_route(route, args.cluster.namespace.as_deref().unwrap_or("default"))?;
-    Ok(format!("{namespace}/{name}"))
+/// For when there is no kubeconfig to name a namespace.
+pub fn full_name(args: &Args, route: &Target) -> anyhow::Result<String> {
+    Ok(route.in_namespace_or(args.cluster.namespace.as_deref().unwrap_or("default"))?.to_string())
 }
 
 pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> anyhow::Result<T> {
@@ -60,7 +45,7 @@ pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> anyhow::Result<T> {
 }
 
 impl Gateway {
-    pub async fn find(args: &Args, route: &str) -> anyhow::Result<Self> {
+    pub async fn find(args: &Args, route: &Target) -> anyhow::Result<Self> {
         if let Some(url) = &args.url {
             let key = std::env::var(KEY_VARIABLE).ok();
             let key =
@@ -73,10 +58,10 @@ impl Gateway {
             return Self::new(None, base, &key);
         }
         let client = args.cluster.client().await?;
-        let (namespace, name) = split_route(route, client.default_namespace())?;
-        let secret_name = GeneratedKeys::secret_name(name);
+        let RouteKey { namespace, name } = route.in_namespace_or(client.default_namespace())?;
+        let secret_name = GeneratedKeys::secret_name(&name);
         let secret =
-            Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&secret_name).await;
+            Api::<Secret>::namespaced(client.clone(), &namespace).get_opt(&secret_name).await;
         let data = secret.map_err(explain)?.and_then(|secret| secret.data).unwrap_or_default();
         let value = |field| str::from_utf8(&data.get(field)?.0).ok();
         let Some((base, key)) = value("OPENAI_BASE_URL").zip(value("OPENAI_API_KEY")) else {

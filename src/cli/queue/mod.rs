@@ -8,11 +8,11 @@ use std::{io, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use gateway::Gateway;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use url::Url;
 
 use super::{
-    cluster,
+    cluster::{self, Target},
     terminal::{self, Format},
 };
 use crate::{
@@ -36,7 +36,7 @@ enum Command {
     /// List a route's jobs, oldest first
     List {
         #[command(flatten)]
-        target: Target,
+        common: Common,
         /// Only those that are queued, running, claimed, succeeded, failed or cancelled
         #[arg(long)]
         status: Option<Status>,
@@ -52,7 +52,7 @@ enum Command {
     /// Keep a job from workers and other people while you answer it
     Claim {
         #[command(flatten)]
-        target: Target,
+        common: Common,
         /// [default: the oldest that is free]
         #[arg(value_parser = job_id)]
         id: Option<String>,
@@ -88,9 +88,9 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Target {
+struct Common {
     /// NAME or NAMESPACE/NAME
-    route: String,
+    route: Target,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -99,7 +99,7 @@ struct Target {
 #[derive(clap::Args)]
 struct One {
     #[command(flatten)]
-    target: Target,
+    common: Common,
     /// The job's id
     #[arg(value_parser = job_id)]
     id: String,
@@ -156,33 +156,33 @@ fn query(filter: &Filter) -> String {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (target, path, body) = match &args.command {
+    let (common, path, body) = match &args.command {
         Command::Export { source, status } => {
             return transfer::export(&args, source, *status).await;
         }
         Command::Import(destination) => return transfer::import(&args, destination).await,
-        Command::List { target, status, limit, after } => {
+        Command::List { common, status, limit, after } => {
             let filter =
                 Filter { status: *status, after: after.clone().unwrap_or_default(), limit: *limit };
             let reply =
-                Gateway::find(&args, &target.route).await?.call(&query(&filter), None).await?;
-            return print::<Page>(&reply, target.output, view::page);
+                Gateway::find(&args, &common.route).await?.call(&query(&filter), None).await?;
+            return print::<Page>(&reply, common.output, view::page);
         }
-        Command::Show(One { target, id }) => (target, format!("/{id}?include=request"), None),
-        Command::Claim { target, id, lease, person } => {
+        Command::Show(One { common, id }) => (common, format!("/{id}?include=request"), None),
+        Command::Claim { common, id, lease, person } => {
             let path = id.as_ref().map_or("/claim".into(), |id| format!("/{id}/claim"));
-            (target, path, Some(json!({"by": person.by, "lease": lease})))
+            (common, path, Some(json!({"by": person.by, "lease": lease})))
         }
-        Command::Answer { job: One { target, id }, answer, person } => {
-            (target, format!("/{id}/answer"), Some(answer.to_json(person)?))
+        Command::Answer { job: One { common, id }, answer, person } => {
+            (common, format!("/{id}/answer"), Some(answer.to_json(person)?))
         }
-        Command::Requeue(One { target, id }) => (target, format!("/{id}/requeue"), Some(json!({}))),
-        Command::Cancel(One { target, id }) => (target, format!("/{id}/cancel"), Some(json!({}))),
+        Command::Requeue(One { common, id }) => (common, format!("/{id}/requeue"), Some(json!({}))),
+        Command::Cancel(One { common, id }) => (common, format!("/{id}/cancel"), Some(json!({}))),
     };
-    let gateway = Gateway::find(&args, &target.route).await?;
+    let gateway = Gateway::find(&args, &common.route).await?;
     print::<Job>(
         &gateway.call(&path, body.map(|body| body.to_string())).await?,
-        target.output,
+        common.output,
         view::job,
     )
 }
@@ -193,7 +193,11 @@ fn print<T: serde::de::DeserializeOwned>(
     show: fn(&T) -> io::Result<String>,
 ) -> anyhow::Result<()> {
     match format {
-        Format::Json => terminal::print_json(&gateway::parse::<Value>(reply)?),
+        Format::Json => match serde_json::from_slice::<Value>(reply) {
+            Ok(value) => terminal::print_json(&value),
+            // A prompt may hold what `Value` cannot, such as half of a surrogate pair.
+            Err(_) => terminal::print_json(&gateway::parse::<Box<RawValue>>(reply)?),
+        },
         Format::Text => Ok(terminal::print(&show(&gateway::parse(reply)?)?)?),
     }
 }

@@ -12,7 +12,10 @@ use super::{
     query,
 };
 use crate::{
-    cli::terminal::{self, plain},
+    cli::{
+        cluster::Target,
+        terminal::{self, plain},
+    },
     queue::{Filter, Imported, Job, Location, Status, Store},
 };
 
@@ -24,7 +27,7 @@ const BATCH_BYTES: usize = 1 << 20;
 #[group(id = "transfer")]
 pub struct Args {
     /// NAME or NAMESPACE/NAME [default on a store: every route]
-    route: Option<String>,
+    route: Option<Target>,
     /// Work straight on the SQLite store in this directory
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,

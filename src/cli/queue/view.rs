@@ -3,7 +3,10 @@
 use std::{fmt::Write, io};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
     api::Span,
@@ -35,9 +38,19 @@ pub fn page(page: &Page) -> io::Result<String> {
 }
 
 pub fn job(job: &Job) -> io::Result<String> {
+    let [request, response] = [&job.request, &job.response].map(|it| it.as_deref().map(readable));
+    let job = Job { request: request.transpose()?, response: response.transpose()?, ..job.clone() };
     let mut text = String::new();
     outline(&mut text, &serde_json::to_value(job)?, 0);
     Ok(text.trim_start().to_owned() + "\n")
+}
+
+/// A body that `Value` cannot hold, as with half of a surrogate pair, is shown as its source text.
+fn readable(body: &RawValue) -> serde_json::Result<Box<RawValue>> {
+    match serde_json::to_value(body) {
+        Ok(_) => Ok(body.to_owned()),
+        Err(_) => to_raw_value(body.get()),
+    }
 }
 
 /// Like YAML, so that a prompt reads as prose. Its lines are indented, so none can pose as a field.
@@ -66,7 +79,7 @@ fn outline(text: &mut String, value: &Value, depth: usize) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{json, value::to_raw_value};
+    use serde_json::json;
 
     use super::*;
 

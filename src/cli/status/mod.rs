@@ -7,20 +7,19 @@ mod watch;
 
 use std::cmp::Reverse;
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use jiff::Timestamp;
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{DynamicObject, ListParams},
 };
 pub use reading::Reading;
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{self, explain},
+    cluster::{self, Routes, Target, explain, resource},
     terminal::{self, Format},
 };
-use crate::api::LlmRoute;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,51 +41,11 @@ pub struct Args {
     cluster: cluster::Args,
 }
 
-/// A route as people name it.
-#[derive(Clone)]
-pub struct Target {
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl std::str::FromStr for Target {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let (namespace, name) = text.split_once('/').map_or((None, text), |it| (Some(it.0), it.1));
-        let is_name = |part: &str| {
-            part.starts_with(char::is_alphanumeric)
-                && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        };
-        ensure!(
-            is_name(name) && namespace.is_none_or(is_name),
-            "write NAME or NAMESPACE/NAME, in lower-case letters, digits, dashes and dots"
-        );
-        Ok(Self { namespace: namespace.map(Into::into), name: name.into() })
-    }
-}
-
-/// Untyped, so that a route which cannot be decoded is still shown, and hides no other.
-pub type Routes = Api<DynamicObject>;
-
-fn resource() -> ApiResource {
-    ApiResource::erase::<LlmRoute>(&())
-}
-
-/// The routes of `namespace`, or of the one that the flags lead to.
-pub async fn routes_in(cluster: &cluster::Args, namespace: Option<&str>) -> anyhow::Result<Routes> {
-    let client = cluster.client().await?;
-    Ok(match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource()),
-        None => Api::default_namespaced_with(client, &resource()),
-    })
-}
-
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let namespace = args.route.as_ref().and_then(|route| route.namespace.as_deref());
     let routes = match args.all_namespaces {
         true => Api::all_with(args.cluster.client().await?, &resource()),
-        false => routes_in(&args.cluster, namespace).await?,
+        false => args.cluster.routes(namespace).await?,
     };
     // Also before a watch, which would retry a mistake for ever.
     let objects = match &args.route {

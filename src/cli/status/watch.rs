@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anstream::adapter::strip_str;
@@ -11,10 +11,13 @@ use jiff::Timestamp;
 use kube::runtime::{reflector::store::Writer, watcher};
 use terminal_size::{Height, Width, terminal_size_of};
 
-use super::{Args, Routes, resource, worst_first};
+use super::{Args, worst_first};
 use crate::{
     api::words,
-    cli::terminal::{self, Format},
+    cli::{
+        cluster::{Routes, resource},
+        terminal::{self, Format},
+    },
 };
 
 const REDRAW_EVERY: Duration = Duration::from_secs(1);
@@ -31,6 +34,7 @@ pub async fn run(args: &Args, routes: Routes) -> anyhow::Result<()> {
     let (mut events, mut store) = (start(), Writer::new(resource()));
     let mut redraw = tokio::time::interval(REDRAW_EVERY);
     let (mut is_listed, mut lost, mut shown) = (false, None, None);
+    let mut rest_until = Instant::now();
     loop {
         tokio::select! {
             _ = redraw.tick() => {}
@@ -55,7 +59,8 @@ pub async fn run(args: &Args, routes: Routes) -> anyhow::Result<()> {
                 }
             },
         }
-        if !is_listed {
+        let began = Instant::now();
+        if !is_listed || began < rest_until {
             continue;
         }
         let (objects, now) = (store.as_reader().state(), Timestamp::now());
@@ -78,6 +83,10 @@ pub async fn run(args: &Args, routes: Routes) -> anyhow::Result<()> {
             (Format::Json, _) => terminal::print_json(&facts)?,
         }
         shown = Some(facts);
+        // Drawing a long list for every event would fall ever further behind.
+        if args.route.is_none() {
+            rest_until = Instant::now() + began.elapsed();
+        }
     }
 }
 
