@@ -3,12 +3,17 @@
 use maud::{Markup, html};
 use serde_json::Value;
 
+use crate::protocol::rewriting_bytes;
+
 const MAX_TURNS: usize = 100;
 const MAX_TURN_CHARS: usize = 20_000;
 const MAX_JSON_CHARS: usize = 100_000;
 
 pub fn render(request: &str) -> Markup {
-    let body: Value = serde_json::from_str(request).unwrap_or_else(|_| request.into());
+    // Parsed, millions of small values would take gigabytes, so those stay one text.
+    let parsed =
+        rewriting_bytes(request.as_bytes()).and_then(|_| serde_json::from_str(request).ok());
+    let body: Value = parsed.unwrap_or_else(|| request.into());
     let turns = turns(&body);
     let skipped = turns.len().saturating_sub(MAX_TURNS);
     html! {
@@ -83,6 +88,14 @@ mod tests {
                 [("system", "Be brief".into()), ("user", "Hi\n[image]".into())]
             );
         }
+    }
+
+    #[test]
+    fn a_request_of_too_many_values_is_not_taken_apart() {
+        let page =
+            |values| render(&format!("{{\"input\": [{}0]}}", "0,".repeat(values))).into_string();
+        assert!(page(10).contains("class=\"turn\""));
+        assert!(!page(1_000_000).contains("class=\"turn\""));
     }
 
     #[test]
