@@ -10,6 +10,8 @@ use super::{Scrubber, wait_hint::wait_hint};
 use crate::policy::{Cause, Failure};
 
 const MAX_MESSAGE_CHARS: usize = 200;
+/// A longer body is no error report, and could take forty times its size to read.
+const MAX_READ_BYTES: usize = 1 << 20;
 
 const BY_CODE: &[(Cause, &[&str])] = &[
     (
@@ -116,7 +118,8 @@ pub fn classify(
     scrubber: &Scrubber,
     now: Timestamp,
 ) -> Classified {
-    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    let json: Value =
+        serde_json::from_slice(&body[..body.len().min(MAX_READ_BYTES)]).unwrap_or_default();
     let report = Report::read(&json);
     let retry_after = wait_hint(headers, report.error, now);
     let implied = if status < 300 { report.implied_status() } else { status };

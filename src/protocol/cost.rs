@@ -1,5 +1,7 @@
 //! The memory that it takes to take a JSON text apart, which depends on more than its length.
 
+use super::split::count_values;
+
 pub const MAX_VALUES_TO_REWRITE: usize = 1_000_000;
 /// The worst that was measured, on a body of nothing but short fields.
 const BYTES_FOR_A_VALUE: usize = 200;
@@ -13,28 +15,9 @@ pub fn rewriting_bytes(json: &[u8]) -> Option<usize> {
         .then(|| values * BYTES_FOR_A_VALUE + json.len() * COPIES_AT_ONCE)
 }
 
-/// Every value but the outermost follows a comma or an opening bracket that is outside any string.
-fn count_values(json: &[u8]) -> usize {
-    let is_escaped =
-        |at: usize| json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-    let mut quotes = memchr::memchr_iter(b'"', json).filter(|at| !is_escaped(*at));
-    let (mut values, mut from) = (0, 0);
-    loop {
-        let outside = &json[from..quotes.next().unwrap_or(json.len())];
-        values += outside.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
-        let Some(closing) = quotes.next() else { return values };
-        from = closing;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn what_strings_hold_is_not_counted() {
-        assert_eq!(count_values(br#"{"a,[": [1, "\",{", "\\", {"b": "\\\",", "c": 2}]}"#), 7);
-    }
 
     #[test]
     fn the_limit_is_on_values_and_not_on_length() {

@@ -1,8 +1,11 @@
 //! Reads from a reply or a stream event only what failover needs to know.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 use super::{Api, Classified, Scrubber, classify::classify_embedded};
@@ -99,9 +102,8 @@ impl Part {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Chat<'a> {
-    #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+struct Chat {
+    choices: Option<Choices>,
     error: Filled,
     usage: LooseUsage,
     x_groq: Option<Part>,
@@ -117,19 +119,51 @@ struct Choice<'a> {
     error: Filled,
 }
 
-fn chat(json: &[u8], whole: bool) -> serde_json::Result<Glance> {
-    let chat: Chat<'_> = serde_json::from_slice(json)?;
-    let groq = chat.x_groq.unwrap_or_default();
-    let usage = if chat.usage.0 == Usage::default() { groq.usage.0 } else { chat.usage.0 };
-    let mut glance = Glance { is_error: chat.error.0 || groq.error.0, usage, ..Glance::default() };
-    for choice in chat.choices.unwrap_or_default() {
-        let reason = choice.finish_reason.unwrap_or_default();
-        glance.is_error |=
-            choice.error.0 || matches!(&*reason, "error" | "insufficient_system_resource");
-        glance.has_token |= choice.delta.is_some_and(|delta| delta.has_output());
-        glance.is_finished |= !reason.is_empty() || (whole && choice.message.0);
+/// What any of them holds. They are not kept, so their number costs no memory.
+#[derive(Default)]
+struct Choices {
+    has_token: bool,
+    has_message: bool,
+    has_reason: bool,
+    is_error: bool,
+}
+
+impl<'de> Deserialize<'de> for Choices {
+    fn deserialize<D: Deserializer<'de>>(list: D) -> Result<Self, D::Error> {
+        list.deserialize_seq(Self::default())
     }
-    Ok(glance)
+}
+
+impl<'de> Visitor<'de> for Choices {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list of choices")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(choice) = list.next_element::<Choice<'de>>()? {
+            let reason = choice.finish_reason.unwrap_or_default();
+            self.has_token |= choice.delta.is_some_and(|delta| delta.has_output());
+            self.has_message |= choice.message.0;
+            self.has_reason |= !reason.is_empty();
+            self.is_error |=
+                choice.error.0 || matches!(&*reason, "error" | "insufficient_system_resource");
+        }
+        Ok(self)
+    }
+}
+
+fn chat(json: &[u8], whole: bool) -> serde_json::Result<Glance> {
+    let chat: Chat = serde_json::from_slice(json)?;
+    let (choices, groq) = (chat.choices.unwrap_or_default(), chat.x_groq.unwrap_or_default());
+    Ok(Glance {
+        has_token: choices.has_token,
+        is_finished: choices.has_reason || (whole && choices.has_message),
+        is_last: false,
+        is_error: chat.error.0 || groq.error.0 || choices.is_error,
+        usage: if chat.usage.0 == Usage::default() { groq.usage.0 } else { chat.usage.0 },
+    })
 }
 
 fn messages_event(json: &[u8]) -> serde_json::Result<Glance> {

@@ -11,6 +11,7 @@ mod hollow;
 pub mod probe;
 mod request;
 mod scrub;
+mod split;
 pub mod sse;
 pub mod translate;
 mod wait_hint;

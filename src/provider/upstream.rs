@@ -149,6 +149,7 @@ impl Upstream {
     }
 
     /// What this provider calls the output limit of a chat request, as far as probes have shown.
+    /// A server that does not take the older name says so, whereas some ignore the newer one.
     pub fn chat_limit_name(&self) -> &'static str {
         if self.newer_limit_name.load(Relaxed) { "max_completion_tokens" } else { "max_tokens" }
     }

@@ -2,7 +2,9 @@
 
 use std::{borrow::Cow, sync::atomic::Ordering::Relaxed};
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use memchr::memmem;
 
 use super::{
     Call,
@@ -133,9 +135,14 @@ async fn attach(
     payload: &Payload,
     uploads: Vec<Upload>,
 ) -> Result<Payload, CallError> {
-    let mut body = String::from_utf8_lossy(&payload.joined()).into_owned();
+    let (mut rest, mut body) = (payload.joined(), Vec::new());
+    // They are in the order of their placeholders.
     for Upload { placeholder, media_type, bytes } in uploads {
-        body = body.replace(&placeholder, &upstream.upload(&media_type, bytes.into()).await?);
+        let id = upstream.upload(&media_type, bytes.into()).await?;
+        let at = memmem::find(&rest, placeholder.as_bytes()).expect("an upload has its place");
+        body.extend_from_slice(&rest[..at]);
+        body.extend_from_slice(id.as_bytes());
+        rest = rest.slice(at + placeholder.len()..);
     }
-    Ok(Payload::whole(body))
+    Ok(Payload([body.into(), rest, Bytes::new()]))
 }

@@ -119,18 +119,21 @@ fn rewritten(
             passed_through(link, &request, changes)
         }
         Some(dialect) => {
-            let translated = translate::request(&request, dialect, &link.settings.spec.model)
-                .map_err(|error| match error {
-                    Untranslatable::Unsupported(feature) => unsupported(&feature),
-                    Untranslatable::Malformed(why) => Failure {
-                        remote_message: Some(why),
-                        ..Failure::new(Cause::BadRequest, "it is malformed")
-                    },
-                })?;
+            let translated = translate::request(
+                &request,
+                dialect,
+                &link.settings.spec.model,
+                upstream.chat_limit_name(),
+            )
+            .map_err(|error| match error {
+                Untranslatable::Unsupported(feature) => unsupported(&feature),
+                Untranslatable::Malformed(why) => Failure {
+                    remote_message: Some(why),
+                    ..Failure::new(Cause::BadRequest, "it is malformed")
+                },
+            })?;
             changes.extend(translated.dropped.iter().map(|name| format!("dropped={name}")));
-            let renamed = (dialect == Dialect::Chat)
-                .then(|| adapt::with_limit_name(&translated.body, upstream.chat_limit_name()));
-            let payload = Payload::whole(renamed.flatten().unwrap_or(translated.body));
+            let payload = Payload::whole(translated.body);
             let api = if dialect == Dialect::Messages { Api::Messages } else { Api::Chat };
             Outbound {
                 api,

@@ -72,6 +72,15 @@ def test_images(start_vendor, start_agent, client, kind):
     assert has_image(last_request(mock))
 
 
+def test_each_image_for_gigachat_is_attached_to_its_own_turn(start_vendor, start_agent):
+    mock = start_vendor("gigachat")
+    agent = start_agent("chat", [mock.entry])
+    for _ in range(3):
+        agent.say([{"type": agent.text_type, "text": "And this?"}, dict(agent.image)]).ask()
+    attached = [it["attachments"] for it in last_request(mock)["messages"] if it["role"] == "user"]
+    assert len({file for [file] in attached}) == 3
+
+
 def test_a_chat_stream_has_usage_only_when_asked(start_vendor, start_agent):
     agent = start_agent("chat", [start_vendor("anthropic").entry]).say("Hi")
     chunks = agent.client.chat.completions.create(model="any", messages=agent.history, stream=True)

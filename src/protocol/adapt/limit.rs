@@ -4,7 +4,6 @@ use super::Changes;
 use crate::protocol::{
     Api,
     fields::{Fields, raw},
-    translate::split,
 };
 
 /// The older and the newer name of one limit.
@@ -38,15 +37,4 @@ pub(super) fn cap_output(fields: &mut Fields<'_>, name: &str, cap: u64, changes:
         fields.remove("thinking");
         changes.push("dropped=thinking".into());
     }
-}
-
-/// A translated chat body with its output limit called `name`, if it was called otherwise.
-pub fn with_limit_name(body: &[u8], name: &str) -> Option<Vec<u8>> {
-    let other = other_chat_limit(name);
-    memchr::memmem::find(body, format!("\"{other}\":").as_bytes())?;
-    let json = simdutf8::basic::from_utf8(body).ok()?;
-    // The limit is written before the messages, so they are only copied.
-    let (found, _) = split::members(json)?.find(|(key, _)| *key == other)?;
-    let start = found.as_ptr().addr() - body.as_ptr().addr();
-    Some([&body[..start], name.as_bytes(), &body[start + other.len()..]].concat())
 }

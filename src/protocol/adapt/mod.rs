@@ -8,7 +8,6 @@ mod limit;
 mod repair;
 mod tools;
 
-pub use limit::with_limit_name;
 pub use repair::{repair, unsupported_field};
 
 use super::{

@@ -120,20 +120,6 @@ fn a_refused_parameter_is_dropped_renamed_or_lowered() {
     }
 }
 
-#[test]
-fn only_the_top_level_limit_is_renamed() {
-    let renamed = |body: Value| {
-        let new = with_limit_name(body.to_string().as_bytes(), "max_completion_tokens");
-        new.map_or(body, |new| serde_json::from_slice(&new).unwrap())
-    };
-    let inner = json!({"max_tokens": 1});
-    assert_eq!(renamed(json!({"tools": inner})), json!({"tools": inner}));
-    assert_eq!(
-        renamed(json!({"tools": inner, "max_tokens": 2})),
-        json!({"tools": inner, "max_completion_tokens": 2})
-    );
-}
-
 proptest! {
     #![proptest_config(seeded())]
 

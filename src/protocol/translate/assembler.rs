@@ -6,7 +6,13 @@ use super::{
     json::{Json, Quoted, Text},
     reply::{Block, Kind, Reply, Stop, WriteReply, bad_reply},
 };
-use crate::{policy::Failure, protocol::sse::MAX_EVENT_BYTES};
+use crate::{
+    policy::Failure,
+    protocol::{split::count_values, sse::MAX_EVENT_BYTES},
+};
+
+/// More than a model writes in one answer. Each may take hundreds of bytes once it is read.
+const MAX_VALUES: usize = 200_000;
 
 /// Reads a provider's dialect.
 pub trait ReadReply: Send + Sync {
@@ -163,5 +169,9 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, Failure> {
 
 /// Leaves out serde's message, which can quote the answer.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Failure> {
+    // A value takes two bytes at least, so most texts need no count.
+    if json.len() > 2 * MAX_VALUES && count_values(json.as_bytes()) > MAX_VALUES {
+        return Err(bad_reply(format!("a reply of over {MAX_VALUES} JSON values")));
+    }
     Json(json).parse().ok_or_else(|| bad_reply("a reply in an unknown shape"))
 }

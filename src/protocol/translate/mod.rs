@@ -16,7 +16,6 @@ mod openai;
 mod reply;
 mod responses;
 mod schema;
-pub(super) mod split;
 #[cfg(test)]
 mod tests;
 
@@ -99,7 +98,13 @@ impl Dropped {
     }
 }
 
-pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated, Untranslatable> {
+/// `chat_limit` is what the provider calls the output limit, should it speak [`Dialect::Chat`].
+pub fn request(
+    request: &Request,
+    to: Dialect,
+    model: &str,
+    chat_limit: &'static str,
+) -> Result<Translated, Untranslatable> {
     let mut fields = Object::of_request(request)?;
     fields.ignore(&["model", "stream"]);
     let mut conversation = Conversation::default();
@@ -125,7 +130,7 @@ pub fn request(request: &Request, to: Dialect, model: &str) -> Result<Translated
         draft.body.push_str(r#","stream":true"#);
     }
     let reader: Box<dyn ReadReply> = match to {
-        Dialect::Chat => Box::new(chat::write_request(&conversation, &mut draft)?),
+        Dialect::Chat => Box::new(chat::write_request(&conversation, chat_limit, &mut draft)?),
         Dialect::Messages => Box::new(messages::write_request(&conversation, &mut draft)?),
         Dialect::GigaChat => Box::new(gigachat::write_request(&conversation, &mut draft)?),
     };

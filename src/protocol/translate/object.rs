@@ -3,9 +3,9 @@
 use super::{
     Dropped, Outcome, Untranslatable,
     json::{Comma, Json, Put, Text},
-    malformed, split, unsupported,
+    malformed, unsupported,
 };
-use crate::protocol::Request;
+use crate::protocol::{Request, split};
 
 pub struct Object<'a>(Vec<(Text<'a>, Json<'a>)>);
 

@@ -12,6 +12,10 @@ fn parsed(api: Api, mut body: Value) -> Request {
     Request::parse(api, serde_json::to_vec_pretty(&body).unwrap().into()).unwrap()
 }
 
+fn request(asked: &Request, to: Dialect, model: &str) -> Outcome<Translated> {
+    super::request(asked, to, model, "max_tokens")
+}
+
 fn translated(api: Api, to: Dialect, body: Value) -> Outcome<Translated> {
     request(&parsed(api, body), to, "served")
 }

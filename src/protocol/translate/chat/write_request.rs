@@ -17,7 +17,11 @@ use crate::protocol::translate::{
 const NOT_FROM_GEMINI: &str =
     r#","extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
-pub fn write_request(from: &Conversation<'_>, draft: &mut Draft<'_>) -> Outcome<Reader> {
+pub fn write_request(
+    from: &Conversation<'_>,
+    limit_name: &'static str,
+    draft: &mut Draft<'_>,
+) -> Outcome<Reader> {
     if from.stop.len() > 4 {
         return unsupported("more than 4 stop sequences");
     }
@@ -25,8 +29,7 @@ pub fn write_request(from: &Conversation<'_>, draft: &mut Draft<'_>) -> Outcome<
     put!(
         out,
         Optional("stream_options", draft.streamed.then_some(r#"{"include_usage":true}"#)),
-        // A server that does not take this name says so, whereas some ignore the newer one.
-        Optional("max_tokens", from.max_tokens),
+        Optional(limit_name, from.max_tokens),
         Optional("temperature", from.temperature),
         Optional("top_p", from.top_p),
         Optional("stop", Some(&from.stop).filter(|stop| !stop.is_empty())),

@@ -211,3 +211,10 @@ fn a_custom_tool_is_called_as_a_function_of_one_string() {
     assert!(body["tools"][0]["description"].as_str().unwrap().ends_with("start: /.+/"));
     assert_eq!(dropped, ["grammar"]);
 }
+
+#[test]
+fn a_reply_of_countless_values_is_refused_before_it_is_read() {
+    let reply = format!(r#"{{"choices":[{}{{}}]}}"#, "{},".repeat(200_000));
+    let refused = replies(Api::Responses, Dialect::Chat, json!({})).whole(reply.as_bytes());
+    assert_eq!(refused.unwrap_err().summary, "a reply of over 200000 JSON values");
+}

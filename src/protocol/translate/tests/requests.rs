@@ -1,10 +1,18 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::seeded;
+use crate::{protocol::translate, seeded};
 
 fn call(id: &str, name: &str, arguments: &str) -> Value {
     json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
+#[test]
+fn the_output_limit_gets_the_name_that_the_provider_knows() {
+    let asked = parsed(Api::Messages, hello(Api::Messages, json!({"max_tokens": 2})));
+    let sent = translate::request(&asked, Dialect::Chat, "m", "max_completion_tokens").unwrap();
+    let sent: Value = serde_json::from_slice(&sent.body).unwrap();
+    assert_eq!((&sent["max_completion_tokens"], sent.get("max_tokens")), (&json!(2), None));
 }
 
 fn parallel_calls() -> Value {

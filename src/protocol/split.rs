@@ -21,6 +21,20 @@ pub fn objects<'a, T: FromIterator<(&'a str, &'a str)>>(list: &'a str) -> Option
     Some(objects)
 }
 
+/// Every value but the outermost follows a comma or an opening bracket that is outside any string.
+pub fn count_values(json: &[u8]) -> usize {
+    let (mut values, mut at) = (0, 0);
+    while let Some(byte) = json.get(at) {
+        at += 1;
+        match byte {
+            b'"' => at = end_of_string(json, at).unwrap_or(json.len()),
+            b',' | b'[' | b'{' => values += 1,
+            _ => {}
+        }
+    }
+    values
+}
+
 /// The text that is still to be read.
 struct Cursor<'a>(&'a str);
 
@@ -119,6 +133,11 @@ mod tests {
             (name, serde_json::from_str(value).unwrap())
         };
         members.into_iter().map(member).collect()
+    }
+
+    #[test]
+    fn what_strings_hold_is_not_counted() {
+        assert_eq!(count_values(br#"{"a,[": [1, "\",{", "\\", {"b": "\\\",", "c": 2}]}"#), 7);
     }
 
     proptest! {
