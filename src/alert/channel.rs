@@ -6,7 +6,7 @@ use url::{Url, form_urlencoded};
 
 use super::notice::{Notice, Topic};
 use crate::{
-    api::{HttpUrl, Level, Receiver, RouteKey},
+    api::{Level, Receiver, RouteKey},
     policy::{Cause, Failure},
     provider::check_url,
 };
@@ -44,37 +44,31 @@ pub struct Post {
 
 impl Destination {
     pub fn new(receiver: &Receiver, credential: &str) -> Result<Self, Failure> {
-        let under = |base: &HttpUrl, path: &[&str]| {
-            let mut url = check_url("baseUrl", &base.0)?;
+        let (field, url) = receiver.address(credential);
+        let root = check_url(field, url)?;
+        let under = |path: &[&str]| {
+            let mut url = root.clone();
             if let Ok(mut segments) = url.path_segments_mut() {
                 segments.pop_if_empty().extend(path);
             }
-            Ok::<_, Failure>(url)
+            url
         };
         let (url, kind) = match receiver {
-            Receiver { slack: Some(_), .. } => {
-                (check_url("the URL in its Secret", credential)?, Kind::Slack)
-            }
-            Receiver { webhook: Some(_), .. } => {
-                (check_url("the URL in its Secret", credential)?, Kind::Webhook)
-            }
+            Receiver { slack: Some(_), .. } => (root, Kind::Slack),
+            Receiver { webhook: Some(_), .. } => (root, Kind::Webhook),
             Receiver { telegram: Some(it), .. } => (
-                under(&it.base_url, &[&format!("bot{credential}"), "sendMessage"])?,
+                under(&[&format!("bot{credential}"), "sendMessage"]),
                 Kind::Telegram { chat: it.chat_id.clone() },
             ),
-            Receiver { pager_duty: Some(it), .. } => (
-                under(&it.base_url, &["v2", "enqueue"])?,
-                Kind::PagerDuty { routing_key: credential.into() },
-            ),
+            Receiver { pager_duty: Some(_), .. } => {
+                (under(&["v2", "enqueue"]), Kind::PagerDuty { routing_key: credential.into() })
+            }
             Receiver { twilio: Some(it), .. } => {
                 let authorization = format!(
                     "Basic {}",
                     BASE64_STANDARD.encode(format!("{}:{credential}", it.account_sid))
                 );
-                let url = under(
-                    &it.base_url,
-                    &["2010-04-01", "Accounts", &it.account_sid, "Messages.json"],
-                )?;
+                let url = under(&["2010-04-01", "Accounts", &it.account_sid, "Messages.json"]);
                 (url, Kind::Twilio { authorization, from: it.from.clone(), to: it.to.clone() })
             }
             _ => return Err(Failure::new(Cause::InvalidSettings, "it names no channel")),

@@ -49,6 +49,14 @@ impl Receiver {
             .or(self.pager_duty.as_ref().map(|it| &it.routing_key_secret_ref))
             .or(self.twilio.as_ref().map(|it| &it.auth_token_secret_ref))
     }
+
+    /// The field that says where alerts go, and its value. A webhook's URL is its credential.
+    pub fn address<'a>(&'a self, credential: &'a str) -> (&'static str, &'a str) {
+        let base_url = (self.telegram.as_ref().map(|it| &it.base_url))
+            .or(self.pager_duty.as_ref().map(|it| &it.base_url))
+            .or(self.twilio.as_ref().map(|it| &it.base_url));
+        base_url.map_or(("the URL in its Secret", credential), |url| ("baseUrl", &url.0))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

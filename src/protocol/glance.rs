@@ -266,8 +266,10 @@ pub fn check_reply(api: Api, body: &[u8], scrubber: &Scrubber) -> Result<Usage, 
             if classified.is_repeatable || glance.is_ok_and(|glance| glance.is_error) {
                 return Err(classified);
             }
-            let failure =
-                Failure::new(Cause::BadReply, format!("HTTP 200, but not a {} reply", api.path()));
+            let failure = Failure::new(
+                Cause::BadReply,
+                format!("HTTP 200, but not a reply of the {} API", api.path()),
+            );
             Err(Classified { failure, ..classified })
         }
     }

@@ -1,10 +1,9 @@
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.gateway import CHAT, Gateway, route, says
+from harness.gateway import CHAT, route, says
 
 
 @pytest.fixture
@@ -17,12 +16,6 @@ def primary(primary):
 def backup(backup):
     backup.reply = says("from backup")
     return backup
-
-
-@pytest.fixture
-def serve(run, tmp_path):
-    """`serve(route(...), secret_manifest(...))` runs a file of these."""
-    return lambda *manifests, flags=(): Gateway(run, tmp_path, manifests, flags)
 
 
 @pytest.fixture
@@ -42,11 +35,6 @@ def background():
     pool = ThreadPoolExecutor(32)
     yield pool.submit
     pool.shutdown(wait=False, cancel_futures=True)
-
-
-@pytest.fixture
-def gate():
-    return threading.Event()
 
 
 @pytest.fixture

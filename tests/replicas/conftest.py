@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from replicas.api_proxy import ApiProxy
@@ -43,8 +41,3 @@ def start_fleet(start_replica):
         return [leader, *(replica for replica in replicas if replica is not leader)]
 
     return start
-
-
-@pytest.fixture
-def gate():
-    return threading.Event()

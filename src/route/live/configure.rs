@@ -91,12 +91,8 @@ fn has_same_checks(one: &Plan, other: &Plan) -> bool {
 /// Whether alerts could be addressed to `receiver`.
 fn address(receiver: &Receiver, vault: &Vault, namespace: &str) -> Result<(), Failure> {
     let credential = receiver.credential().map(|it| vault.line(namespace, it)).transpose()?;
-    let base_urls = receiver.telegram.iter().map(|it| &it.base_url);
-    let base_urls = base_urls.chain(receiver.pager_duty.iter().map(|it| &it.base_url));
-    match base_urls.chain(receiver.twilio.iter().map(|it| &it.base_url)).next() {
-        Some(url) => check_url("baseUrl", &url.0).map(drop),
-        None => check_url("the URL in its Secret", &credential.unwrap_or_default()).map(drop),
-    }
+    let (field, url) = receiver.address(credential.as_deref().unwrap_or_default());
+    check_url(field, url).map(drop)
 }
 
 /// What the spec asks for and cannot have. It is told now, since the next outage is too late.
