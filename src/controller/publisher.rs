@@ -10,7 +10,10 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
 use kube::Resource;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    sync::mpsc,
+    task::{AbortHandle, JoinSet},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -36,8 +39,8 @@ pub struct Publisher {
     pen: Pen,
     instance: Arc<str>,
     agenda: Agenda,
-    /// The UID of the route that each task writes about.
-    busy: HashMap<tokio::task::Id, String>,
+    /// The task that writes about each route, by the route's UID.
+    busy: HashMap<String, AbortHandle>,
     writing: JoinSet<Option<Work>>,
     last_event_time: Timestamp,
     /// The routes that changed after alerts had ended. With their status left unwritten, the next
@@ -96,14 +99,16 @@ impl Publisher {
         tokio::select! {
             biased;
             Some(update) = updates.recv() => match update {
-                Update::Transition(route, _) if alerts_have_ended() => {
-                    self.left_to_successor.insert(route.uid.clone());
+                Update::Transition(route, transition) if alerts_have_ended() => {
+                    if !transition.is_repeat {
+                        self.leave_to_successor(&route.uid);
+                    }
                 }
                 update => self.add(update),
             },
             Some(finished) = self.writing.join_next_with_id() => {
                 let (task, left) = finished.unwrap_or_else(|error| (error.id(), None));
-                self.busy.remove(&task);
+                self.busy.retain(|_, busy| busy.id() != task);
                 if let Some(left) = left {
                     self.agenda.put_back(left);
                 }
@@ -111,6 +116,14 @@ impl Publisher {
         }
         if updates.is_empty() {
             self.start_writes();
+        }
+    }
+
+    fn leave_to_successor(&mut self, uid: &str) {
+        self.left_to_successor.insert(uid.into());
+        // It would go on to write the status as it is now.
+        if let Some(task) = self.busy.get(uid) {
+            task.abort();
         }
     }
 
@@ -138,7 +151,7 @@ impl Publisher {
                 continue;
             }
             let task = self.writing.spawn(work.attempt(self.pen.clone(), self.instance.clone()));
-            self.busy.insert(task.id(), uid);
+            self.busy.insert(uid, task);
         }
     }
 
@@ -148,7 +161,7 @@ impl Publisher {
             PARALLEL_WRITES.. => return None,
             _ => Urgency::Change,
         };
-        self.agenda.next(least, |uid| self.busy.values().any(|busy| busy == uid))
+        self.agenda.next(least, |uid| self.busy.contains_key(uid))
     }
 }
 

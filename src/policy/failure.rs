@@ -88,6 +88,10 @@ impl Cause {
         matches!(self, Self::Unsupported | Self::NoRoomForRequest)
     }
 
+    pub fn is_our_memory(self) -> bool {
+        matches!(self, Self::NoRoomForRequest | Self::NoRoomForReply)
+    }
+
     /// Whether one particular prompt can bring this about on a provider that works.
     pub(super) fn may_be_the_prompt(self) -> bool {
         self.class() == Class::Transient

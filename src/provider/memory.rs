@@ -13,9 +13,14 @@ pub(super) const UNCOUNTED_BYTES: usize = 64 << 10;
 const LARGE_BYTES: usize = 1 << 20;
 
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
-static BODIES: AtomicUsize = AtomicUsize::new(0);
-/// Counted apart, or bodies that had filled the memory could none of them be translated.
-static COPIES: AtomicUsize = AtomicUsize::new(0);
+static HELD: Held = Held { bodies: AtomicUsize::new(0), copies: AtomicUsize::new(0) };
+
+#[derive(Debug, Default)]
+pub struct Held {
+    bodies: AtomicUsize,
+    /// Counted apart, or bodies that had filled the memory could none of them be translated.
+    copies: AtomicUsize,
+}
 
 pub fn set_memory_limit(bytes: usize) {
     LIMIT.store(bytes, Relaxed);
@@ -31,7 +36,7 @@ pub struct OutOfMemory;
 
 /// The bytes that one route's clients hold. They may hold no more than they leave free, so a flood
 /// on one route leaves room for the others.
-pub type Share = Arc<AtomicUsize>;
+pub type Share = Arc<Held>;
 
 /// Bytes that count against the limit until this is dropped.
 #[derive(Debug, Default)]
@@ -46,18 +51,22 @@ impl Claim {
         Self { bytes: 0, is_for_copies: false, share }
     }
 
-    pub fn for_copies() -> Self {
-        Self { bytes: 0, is_for_copies: true, share: None }
+    pub fn for_copies(share: &Share) -> Self {
+        Self { bytes: 0, is_for_copies: true, share: Some(share.clone()) }
     }
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
 
+    fn count_in<'a>(&self, held: &'a Held) -> &'a AtomicUsize {
+        if self.is_for_copies { &held.copies } else { &held.bodies }
+    }
+
     /// Shrinking never fails.
     pub fn resize(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
         let limit = LIMIT.load(Relaxed);
-        let pool = if self.is_for_copies { &COPIES } else { &BODIES };
+        let (pool, share) = (self.count_in(&HELD), self.share.as_ref().map(|it| self.count_in(it)));
         let bytes = match bytes {
             ..=UNCOUNTED_BYTES => 0,
             // Half keeps out a second one of its size, yet is free often enough on a busy gateway.
@@ -67,13 +76,13 @@ impl Claim {
         if bytes > self.bytes {
             let limit = if bytes > LARGE_BYTES { limit / 4 * 3 } else { limit };
             let more = bytes - self.bytes;
-            let others = self.share.as_ref().map_or(0, |share| share.load(Relaxed) - self.bytes);
+            let others = share.map_or(0, |share| share.load(Relaxed) - self.bytes);
             let fits = |held: usize| Some(held + more).filter(|held| held + others <= limit);
             pool.fetch_update(Relaxed, Relaxed, fits).map_err(|_| OutOfMemory)?;
-            self.share.as_ref().map(|share| share.fetch_add(more, Relaxed));
+            share.map(|share| share.fetch_add(more, Relaxed));
         } else if bytes < self.bytes {
             pool.fetch_sub(self.bytes - bytes, Relaxed);
-            self.share.as_ref().map(|share| share.fetch_sub(self.bytes - bytes, Relaxed));
+            share.map(|share| share.fetch_sub(self.bytes - bytes, Relaxed));
         }
         self.bytes = bytes;
         Ok(())

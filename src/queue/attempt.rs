@@ -60,6 +60,7 @@ pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> E
     };
     let is_to_blame = !outage.is_terminated()
         && unserved.attempts > 0
+        && !unserved.lacked_room
         && unserved.error.status != StatusCode::TOO_MANY_REQUESTS
         && !needs_absent_provider(&route, &model, &unserved)
         && timeout(VERDICT_AFTER, outage).await.is_err();

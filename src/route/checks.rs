@@ -17,7 +17,7 @@ use crate::{
     api::{Case, Checks, ChecksStatus, FailedCase, LlmRouteSpec, ProbeMode, RouteKey},
     policy::{Cause, Failure, ProviderId, Usage, between},
     protocol::case::{self, Judged},
-    provider::AnswerBody,
+    provider::{AnswerBody, Claim, Share},
 };
 
 const MAX_CASE_TIME: Duration = Duration::from_secs(120);
@@ -34,7 +34,11 @@ async fn run_case(link: &Link, case: &Case) -> Result<(Judged, Usage), Failure> 
     };
     let timeouts = &link.settings.timeouts;
     let limit = timeouts.response.map_or(timeouts.deadline.0.min(MAX_CASE_TIME), |limit| limit.0);
-    let answer = tokio::time::timeout(limit, exchange::send(link, &call, true)).await;
+    let answer = tokio::time::timeout(
+        limit,
+        exchange::send(link, &call, true, Claim::for_copies(&Share::default())),
+    )
+    .await;
     match answer
         .map_err(|_| Failure::timeout("answer", limit))?
         .map_err(|error| error.0.failure)?
@@ -103,6 +107,7 @@ impl Route {
                     slot.usage = Some(usage);
                     return judged.fault;
                 }
+                Err(failure) if failure.cause.is_our_memory() => drop(slot),
                 Err(failure) if failure.class().health().is_none() => return Some(failure.summary),
                 // A provider that keeps passing its probes and failing this case has failed it.
                 Err(failure)

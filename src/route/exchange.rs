@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use super::{
     Call,
-    outbound::{Outbound, foreign_dialect, prepare, rewriting, unsupported},
+    outbound::{MOST_COPIES, Outbound, foreign_dialect, prepare, rewriting, unsupported},
     plan::Link,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         adapt::{self, Changes},
         translate::{Dialect, Upload},
     },
-    provider::{Answer, AnswerBody, CallError, Payload, Upstream},
+    provider::{Answer, AnswerBody, CallError, Claim, Payload, Upstream},
 };
 
 pub const ADAPTED: HeaderName = HeaderName::from_static("x-llmroute-adapted");
@@ -26,7 +26,12 @@ pub const ADAPTED: HeaderName = HeaderName::from_static("x-llmroute-adapted");
 const MAX_REPAIRS: usize = 4;
 
 /// A primary's refusal of a parameter is the client's to hear; a fallback's is ours to mend.
-pub(super) async fn send(link: &Link, call: &Call, is_fallback: bool) -> Result<Answer, CallError> {
+pub(super) async fn send(
+    link: &Link,
+    call: &Call,
+    is_fallback: bool,
+    mut memory: Claim,
+) -> Result<Answer, CallError> {
     // The Secret arrived after this request had read the plan.
     let shared = link
         .upstream
@@ -34,15 +39,22 @@ pub(super) async fn send(link: &Link, call: &Call, is_fallback: bool) -> Result<
         .ok_or_else(|| Failure::new(Cause::MissingSecret, "its Secrets did not resolve"))?;
     let (api, upstream) = (call.request.api, &shared.upstream);
     let dialect = foreign_dialect(link, api, shared.lacks_responses.load(Relaxed));
-    match exchange(link, upstream, call, dialect, is_fallback).await {
+    match exchange(link, upstream, call, dialect, is_fallback, &mut memory).await {
         // Many compatible servers have no /responses.
         Err(error)
             if api == Api::Responses
                 && dialect.is_none()
                 && error.0.failure.cause == Cause::NotFound =>
         {
-            let answer =
-                Box::pin(exchange(link, upstream, call, Some(Dialect::Chat), is_fallback)).await?;
+            let answer = Box::pin(exchange(
+                link,
+                upstream,
+                call,
+                Some(Dialect::Chat),
+                is_fallback,
+                &mut memory,
+            ))
+            .await?;
             // The same model answered on the other path, so it was the path that was not found.
             shared.lacks_responses.store(true, Relaxed);
             Ok(answer)
@@ -62,9 +74,10 @@ async fn exchange(
     call: &Call,
     dialect: Option<Dialect>,
     is_fallback: bool,
+    memory: &mut Claim,
 ) -> Result<Answer, CallError> {
-    let Outbound { api, mut payload, uploads, replies, mut changes, mut memory } =
-        prepare(link, upstream, &call.request, dialect)?;
+    let Outbound { api, mut payload, uploads, replies, mut changes } =
+        prepare(link, upstream, &call.request, dialect, memory)?;
     let headers = if dialect.is_some() {
         Cow::Owned(trace_headers(&call.headers))
     } else {
@@ -82,7 +95,7 @@ async fn exchange(
         let is_ours_to_mend =
             repairs > 0 && api.generates() && error.0.failure.class() == Class::Caller;
         let mended = match error.0.body.as_ref().filter(|_| is_ours_to_mend) {
-            Some(refusal) => rewriting(&mut memory, &call.request, || {
+            Some(refusal) => rewriting(memory, &call.request, MOST_COPIES, || {
                 repair(api, &payload, refusal, &mut changes)
             })?,
             None => None,

@@ -12,8 +12,11 @@ use crate::{
         rewriting_bytes,
         translate::{self, Dialect, Replies, Untranslatable, Upload},
     },
-    provider::{Claim, Payload, Upstream},
+    provider::{Claim, Payload, Share, Upstream},
 };
+
+/// Trimmed, translated and tuned.
+pub(super) const MOST_COPIES: usize = 3;
 
 pub(super) struct Outbound {
     pub api: Api,
@@ -22,8 +25,6 @@ pub(super) struct Outbound {
     /// Present when the request was translated.
     pub replies: Option<Replies>,
     pub changes: Changes,
-    /// For a payload that is a copy of the client's body.
-    pub memory: Claim,
 }
 
 /// The dialect to translate into, unless the provider speaks the client's.
@@ -46,6 +47,7 @@ pub(super) fn unsupported(feature: &str) -> Failure {
 pub(super) fn rewriting<T>(
     memory: &mut Claim,
     request: &Request,
+    copies: usize,
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let too_many = || {
@@ -59,38 +61,31 @@ pub(super) fn rewriting<T>(
             "the gateway has no memory left to rewrite the request for it",
         )
     };
-    memory.resize(rewriting_bytes(&request.body).ok_or_else(too_many)?).map_err(no_room)?;
+    memory.resize(rewriting_bytes(&request.body, copies).ok_or_else(too_many)?).map_err(no_room)?;
     let outcome = work();
     memory.resize(request.body.len()).map_err(no_room)?;
     outcome
 }
 
+/// `memory` comes to stand for the payload, if that is a copy.
 pub(super) fn prepare(
     link: &Link,
     upstream: &Upstream,
     request: &Request,
     dialect: Option<Dialect>,
+    memory: &mut Claim,
 ) -> Result<Outbound, Failure> {
     let adapt = link.settings.spec.adapt.as_ref().filter(|_| request.api.generates());
     if dialect.is_none() && adapt.is_none() && !translate::has_translated_turns(request) {
         return Ok(passed_through(link, request, Changes::new()));
     }
-    let mut memory = Claim::for_copies();
-    let outbound =
-        rewriting(&mut memory, request, || rewritten(link, upstream, request, adapt, dialect))?;
-    Ok(Outbound { memory, ..outbound })
+    let copies = if dialect.is_some() && adapt.is_none() { 1 } else { MOST_COPIES };
+    rewriting(memory, request, copies, || rewritten(link, upstream, request, adapt, dialect))
 }
 
 fn passed_through(link: &Link, request: &Request, changes: Changes) -> Outbound {
     let payload = Payload(request.with_model(link.model(request.api).clone()));
-    Outbound {
-        api: request.api,
-        payload,
-        uploads: Vec::new(),
-        replies: None,
-        changes,
-        memory: Claim::for_copies(),
-    }
+    Outbound { api: request.api, payload, uploads: Vec::new(), replies: None, changes }
 }
 
 fn rewritten(
@@ -141,7 +136,6 @@ fn rewritten(
                 uploads: translated.uploads,
                 replies: Some(translated.replies),
                 changes,
-                memory: Claim::for_copies(),
             }
         }
     };
@@ -160,10 +154,10 @@ fn rewritten(
 }
 
 /// Why the provider could never serve `request`, found out without calling it.
-pub(super) fn objection(link: &Link, request: &Request) -> Option<Failure> {
+pub(super) fn objection(link: &Link, request: &Request, share: &Share) -> Option<Failure> {
     let shared = link.upstream.as_ref()?;
     let dialect = foreign_dialect(link, request.api, shared.lacks_responses.load(Relaxed));
-    prepare(link, &shared.upstream, request, dialect)
+    prepare(link, &shared.upstream, request, dialect, &mut Claim::for_copies(share))
         .err()
         .filter(|failure| failure.cause == Cause::Unsupported)
 }

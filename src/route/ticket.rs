@@ -10,7 +10,10 @@ use super::{
     plan::Link,
     trace::{AttemptSpan, Parent},
 };
-use crate::policy::{Ending, Failure, Permit, ProviderId, RequestOutcome, Usage, Verdict, between};
+use crate::{
+    policy::{Ending, Failure, Permit, ProviderId, RequestOutcome, Usage, Verdict, between},
+    provider::Claim,
+};
 
 /// The request that a call belongs to.
 #[derive(Clone, Copy)]
@@ -48,6 +51,10 @@ impl Ticket {
             delay: None,
             span: None,
         }
+    }
+
+    pub fn claim_for_copies(&self) -> Claim {
+        Claim::for_copies(&self.route.memory)
     }
 
     pub fn has_started(&self) -> bool {

@@ -15,8 +15,8 @@ from harness.gateway import (
     until,
     wait_calls,
 )
-from harness.replies import Reply
-from harness.wait import eventually
+from harness.replies import HANG, Reply
+from harness.wait import consistently, eventually
 
 MIB = 1 << 20
 
@@ -92,6 +92,21 @@ def test_translated_copies_have_a_limit_of_their_own(serve, primary, background,
     assert served_by(first.result()) == "primary"
     assert served_by(gateway.ask(messages=turns)) == "primary"
     assert gateway.failures() == 0
+
+
+def test_one_routes_copies_leave_room_for_anothers(serve, primary, backup):
+    primary.reply = HANG
+    # Hedged, each request has a copy for every provider, and so more copies than bodies.
+    chain = [primary.spec("Anthropic", name=f"p{index}") for index in range(8)]
+    routes = (
+        route(chain, timeouts={"hedgeAfter": "1ms"}),
+        route([backup.spec("Anthropic")], "sales"),
+    )
+    gateway = serve(*routes, flags=["--max-buffered-mib", 4])
+    long = CHAT.request("word " * 160_000)
+    with gateway.dial(long):
+        wait_calls(primary, 2)
+        consistently(lambda: gateway.client("sales").post(CHAT.path, json=long).is_success, 1)
 
 
 @pytest.mark.parametrize(

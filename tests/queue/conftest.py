@@ -47,8 +47,8 @@ def backup(backup):
 def serve(run, tmp_path, store):
     """`serve(quick_route(...), secret_manifest(...))` runs a file of these on the test's store."""
 
-    def start(*manifests, store=store):
-        flags = () if isinstance(store, Sqlite) else store.flags
+    def start(*manifests, store=store, flags=()):
+        flags = flags if isinstance(store, Sqlite) else [*flags, *store.flags]
         return JobGateway(run, tmp_path, manifests, flags)
 
     return start

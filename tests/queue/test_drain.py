@@ -5,7 +5,17 @@ from collections import Counter
 
 import pytest
 
-from harness.gateway import PROMPT, calls, held, only_calls, served_by, wait_calls
+from harness.gateway import (
+    CHAT,
+    MESSAGES,
+    PROMPT,
+    calls,
+    held,
+    only_calls,
+    route,
+    served_by,
+    wait_calls,
+)
 from harness.jobs import (
     ASYNC,
     DOWN,
@@ -218,6 +228,20 @@ def test_a_job_that_the_fallback_cannot_honour_waits_for_the_primary(serve, prim
     gateway.wait_job(other)
     primary.reply = echo
     assert gateway.wait_job(id)["provider"] == "primary"
+
+
+def test_a_job_waits_for_the_memory_to_translate_it(serve, primary, backup, gate):
+    primary.reply = only_calls(TOO_LARGE)
+    backup.script(held(gate, MESSAGES))
+    chain = [primary.spec(), backup.spec("Anthropic")]
+    gateway = serve(route(chain), flags=["--max-buffered-mib", 8])
+    with gateway.dial(CHAT.request("a" * 2_000_000)):
+        wait_calls(backup)
+        turns = [{"role": role, "content": "a"} for role in ["user", "assistant"] * 4000 + ["user"]]
+        id = gateway.add(messages=turns)
+        eventually(lambda: gateway.job(id).get("error") == "gateway_busy")
+        assert gateway.job(id)["attempts"] == 0
+    assert gateway.wait_job(id, timeout=60)["provider"] == "backup"
 
 
 def test_a_job_that_meets_the_deadline_is_tried_again(serve, primary):

@@ -12,7 +12,7 @@ const MAX_JSON_CHARS: usize = 100_000;
 pub fn render(request: &str) -> Markup {
     // Parsed, millions of small values would take gigabytes, so those stay one text.
     let parsed =
-        rewriting_bytes(request.as_bytes()).and_then(|_| serde_json::from_str(request).ok());
+        rewriting_bytes(request.as_bytes(), 1).and_then(|_| serde_json::from_str(request).ok());
     let body: Value = parsed.unwrap_or_else(|| request.into());
     let turns = turns(&body);
     let skipped = turns.len().saturating_sub(MAX_TURNS);

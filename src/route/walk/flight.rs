@@ -56,7 +56,12 @@ impl<'a> Flight<'a> {
             .then(|| (now + time_left / 2, Race::Deadline));
         let hedge = timeouts.hedge_after.map(|wait| (now + *wait, Race::Hedge));
         Self {
-            call: Box::pin(exchange::send(turn.link, call, turn.is_fallback)),
+            call: Box::pin(exchange::send(
+                turn.link,
+                call,
+                turn.is_fallback,
+                ticket.claim_for_copies(),
+            )),
             race: (is_stalled && timeouts.race_stalls).then_some(Race::Stall),
             planned_race: hedge.into_iter().chain(halfway).min_by_key(|(at, _)| *at),
             next_stall_check: timeouts.race_stalls.then(|| now + MIN_PATIENCE),

@@ -157,7 +157,9 @@ impl<'a> Walk<'a> {
         while let Some(turn) = self.turns.front_mut().filter(|turn| !turn.is_vetted) {
             turn.is_vetted = true;
             let link = turn.link;
-            if let Some(objection) = outbound::objection(link, &self.call.request) {
+            if let Some(objection) =
+                outbound::objection(link, &self.call.request, &self.route.memory)
+            {
                 self.pop_turn();
                 self.note(link, Trouble::Failed(objection.into()));
             }

@@ -26,6 +26,8 @@ pub struct Unserved {
     pub attempts: u32,
     /// Set when the same request may succeed later.
     pub retry_after: Option<Duration>,
+    /// A provider was passed over because we had no memory to rewrite the request for it.
+    pub lacked_room: bool,
     /// The route was edited under the request, so its new chain deserves a try.
     pub(super) saw_edit: bool,
     /// The client's own deadline ran out, which is no failure of the route.
@@ -40,6 +42,7 @@ impl From<ApiError> for Box<Unserved> {
             provider: None,
             attempts: 0,
             retry_after: None,
+            lacked_room: false,
             saw_edit: false,
             is_clients_choice: false,
         })
@@ -150,13 +153,11 @@ impl Trouble {
     }
 
     fn is_unsuited(&self) -> bool {
-        matches!(self, Self::Failed(error) if error.0.failure.class() == Class::Unsuited)
-            && !self.is_our_memory()
+        self.cause().is_some_and(|cause| cause.class() == Class::Unsuited && !cause.is_our_memory())
     }
 
-    fn is_our_memory(&self) -> bool {
-        matches!(self, Self::Failed(error)
-            if matches!(error.0.failure.cause, Cause::NoRoomForRequest | Cause::NoRoomForReply))
+    fn cause(&self) -> Option<Cause> {
+        if let Self::Failed(error) = self { Some(error.0.failure.cause) } else { None }
     }
 }
 
@@ -201,11 +202,15 @@ impl<'a> Walk<'a> {
             return Unserved::rejected(link, *error.0, self.attempts);
         }
         let mut unserved = self.explain("No provider could answer.");
-        if self.setbacks.iter().any(|setback| setback.trouble.is_our_memory()) {
+        if self.causes().any(Cause::is_our_memory) {
             unserved.error.code = "gateway_busy";
             unserved.error.status = StatusCode::SERVICE_UNAVAILABLE;
         }
         unserved
+    }
+
+    fn causes(&self) -> impl Iterator<Item = Cause> {
+        self.setbacks.iter().filter_map(|setback| setback.trouble.cause())
     }
 
     fn explain(&self, headline: &str) -> Box<Unserved> {
@@ -235,6 +240,7 @@ impl<'a> Walk<'a> {
                 soonest.map_or(DEFAULT_RETRY_AFTER, |at| between(now, at)),
             );
             unserved.attempts = self.attempts;
+            unserved.lacked_room = self.causes().any(|cause| cause == Cause::NoRoomForRequest);
             unserved.saw_edit = self
                 .plan
                 .links
