@@ -231,7 +231,7 @@ def test_a_job_that_the_fallback_cannot_honour_waits_for_the_primary(serve, prim
 
 
 def test_a_job_waits_for_the_memory_to_translate_it(serve, primary, backup, gate):
-    primary.reply = only_calls(TOO_LARGE)
+    primary.reply = TOO_LARGE
     backup.script(held(gate, MESSAGES))
     chain = [primary.spec(), backup.spec("Anthropic")]
     gateway = serve(route(chain), flags=["--max-buffered-mib", 8])
