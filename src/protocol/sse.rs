@@ -86,13 +86,22 @@ impl Event<'_> {
 pub fn events(run: &[u8]) -> impl Iterator<Item = Event<'_>> {
     let mut at = 0;
     std::iter::from_fn(move || {
-        let event = (at < run.len()).then(|| next_event(run, at))?;
+        let event =
+            usual_event(run, at).or_else(|| (at < run.len()).then(|| any_event(run, at)))?;
         at = event.range.end;
         Some(event)
     })
 }
 
-fn next_event(run: &[u8], start: usize) -> Event<'_> {
+/// Nearly every event of a chat is one line that holds an object, and needs no more reading than this.
+fn usual_event(run: &[u8], start: usize) -> Option<Event<'_>> {
+    let rest = run[start..].strip_prefix(b"data: ").filter(|rest| rest.starts_with(b"{"))?;
+    let (data, after) = rest.split_at(memchr2(b'\n', b'\r', rest)?);
+    let end = run.len() - after.strip_prefix(b"\n\n")?.len();
+    Some(Event { range: start..end, data: data.into(), ..Event::default() })
+}
+
+fn any_event(run: &[u8], start: usize) -> Event<'_> {
     let mut event = Event::default();
     let (mut at, mut has_data, mut has_field) = (start, false, false);
     loop {
@@ -164,6 +173,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded())]
+
+        #[test]
+        fn the_usual_event_reads_as_any_other(text in "data: [{ ][a}]{0,2}(\n\n|\n|\r|data: ){0,3}") {
+            if let Some(usual) = usual_event(text.as_bytes(), 0) {
+                prop_assert_eq!(usual, any_event(text.as_bytes(), 0));
+            }
+        }
 
         #[test]
         fn any_split_gives_the_events_of_a_reference_parser(text in any_stream(), size in 1..24usize) {

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::policy::{Cause, Failure, Usage};
 
-static ERROR: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("\"error\""));
+/// Without its quotes, which the search would take for rare bytes, and stop at in every event.
+static ERROR: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("error"));
 static USAGE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("_tokens\""));
 static FINISH: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("finish_reason\""));
 static MESSAGE_END: LazyLock<[Finder<'_>; 2]> =
@@ -161,7 +162,8 @@ impl StreamWatch {
 
     /// The places in `run` whose events may tell of an error, usage or the end, in order.
     fn telltales(&self, run: &[u8]) -> Vec<usize> {
-        let mut places: Vec<_> = ERROR.find_iter(run).collect();
+        let is_quoted = |at: &usize| run[at.saturating_sub(1)..].starts_with(b"\"error\"");
+        let mut places: Vec<_> = ERROR.find_iter(run).filter(is_quoted).collect();
         match self.api {
             Api::Messages => places.extend(MESSAGE_END.iter().flat_map(|word| word.find_iter(run))),
             Api::Responses => {
