@@ -69,6 +69,26 @@ fn only_the_listed_tools_stay_unless_another_is_demanded() {
 }
 
 #[test]
+fn a_list_of_allowed_tools_names_only_those_that_are_kept() {
+    let tool = |name| json!({"type": "function", "name": name});
+    let allowing = |mode, names: &[&'static str]| {
+        let tools = Vec::from_iter(names.iter().copied().map(tool));
+        [
+            json!({"type": "allowed_tools", "mode": mode, "tools": tools}),
+            json!({"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}),
+        ]
+    };
+    let fitted = |choice| {
+        let body = json!({"tools": [tool("a"), tool("b")], "tool_choice": choice});
+        let (body, _) = trimmed(json!({"keepTools": ["b"]}), Api::Chat, body).ok()?;
+        Some(body["tool_choice"].clone())
+    };
+    assert_eq!(allowing("auto", &["a", "b"]).map(fitted), allowing("auto", &["b"]).map(Some));
+    assert_eq!(allowing("auto", &["a"]).map(fitted), [json!("none"), json!("none")].map(Some));
+    assert_eq!(allowing("required", &["a"]).map(fitted), [None, None]);
+}
+
+#[test]
 fn the_output_cap_lowers_but_never_raises() {
     let adapt = serde_json::from_value(json!({"maxOutputTokens": 100})).unwrap();
     let tuned = |api, body: Value| {

@@ -22,19 +22,33 @@ impl Named {
     }
 }
 
-/// Whether the request's `tool_choice` can be honoured with the tools that are left.
-fn is_choice_met(fields: &Fields<'_>, names: &[String], has_tools: bool) -> bool {
-    let choice: Value = fields.get("tool_choice").unwrap_or_default();
-    let mode = match choice["type"].as_str() {
-        None if choice.is_string() => &choice,
-        Some("auto" | "none" | "any" | "required") => &choice["type"],
-        Some("allowed_tools") => &choice.get("allowed_tools").unwrap_or(&choice)["mode"],
-        _ => {
-            let demanded = Named::deserialize(&choice).unwrap_or_default();
-            return demanded.name().is_none_or(|name| names.contains(name));
-        }
+/// `choice` for the tools that are left, or `None` if it demands one that is not.
+fn fit_choice(mut choice: Value, names: &[String], has_tools: bool) -> Option<Value> {
+    let is_kept = |tool: &Value| {
+        let tool = Named::deserialize(tool).unwrap_or_default();
+        tool.name().is_none_or(|name| names.contains(name))
     };
-    has_tools || (mode != "required" && mode != "any")
+    let demands_one = |mode: &Value| mode == "required" || mode == "any";
+    let is_met = match choice["type"].as_str() {
+        None if choice.is_string() => has_tools || !demands_one(&choice),
+        Some("auto" | "none" | "any" | "required") => has_tools || !demands_one(&choice["type"]),
+        Some("allowed_tools") => {
+            // Chat wraps what Responses gives bare.
+            let place = if choice["allowed_tools"].is_object() { "/allowed_tools" } else { "" };
+            let allowed = choice.pointer_mut(place)?;
+            let tools = allowed.get_mut("tools").and_then(Value::as_array_mut);
+            let are_any_left = tools.is_some_and(|tools| {
+                tools.retain(is_kept);
+                !tools.is_empty()
+            });
+            if !are_any_left {
+                return (!demands_one(&allowed["mode"])).then(|| "none".into());
+            }
+            true
+        }
+        _ => is_kept(&choice),
+    };
+    is_met.then_some(choice)
 }
 
 /// Returns how many tools went.
@@ -45,16 +59,18 @@ pub(super) fn keep(fields: &mut Fields<'_>, names: &[String]) -> Result<usize, &
         let tool: Named = serde_json::from_str(tool.get()).unwrap_or_default();
         tool.name().is_some_and(|name| names.contains(name))
     });
-    if !is_choice_met(fields, names, !tools.is_empty()) {
-        return Err("a tool_choice that adapt.keepTools leaves out");
+    let (kept, tools) = (tools.len(), raw(&tools));
+    if let Some(choice) = fields.get("tool_choice") {
+        let fitted = fit_choice(choice, names, kept > 0);
+        let fitted = fitted.ok_or("a tool_choice that adapt.keepTools leaves out")?;
+        fields.set("tool_choice", raw(&fitted));
     }
-    let dropped = offered - tools.len();
-    if tools.is_empty() {
+    if kept == 0 {
         for name in ["tools", "tool_choice", "parallel_tool_calls"] {
             fields.remove(name);
         }
     } else {
-        fields.set("tools", raw(&tools));
+        fields.set("tools", tools);
     }
-    Ok(dropped)
+    Ok(offered - kept)
 }
