@@ -34,10 +34,9 @@ pub struct Report {
 impl Report {
     fn count_into(self, routes: &Routes) {
         for (name, uid, theirs) in self.routes {
-            routes
-                .get(&name)
-                .filter(|route| route.uid == uid)
-                .inspect(|route| route.absorb(theirs));
+            if let Some(route) = routes.get(&name).filter(|route| route.uid == uid) {
+                route.absorb(theirs);
+            }
         }
     }
 }
