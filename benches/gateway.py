@@ -224,8 +224,40 @@ async def intake(meter: Meter, port: int) -> None:
             rig.row(clients, f"{cost.per_second:,.0f}", cost)
 
 
+async def seconds_behind(waiting: int, port: int, patience: float = 600) -> str:
+    """How long a job takes to get past older ones whose model has no usable provider."""
+    absent = {"forModels": ["down"], "apiKeySecretRef": {"name": "missing", "key": "key"}}
+    providers = [rig.provider("p", port, **absent), rig.provider("q", port, "/0", forModels=["up"])]
+
+    def route(mode: str) -> list[Json]:
+        return [rig.route("jobs", *providers, mode=mode, queue={"maxDepth": 1_000_000})]
+
+    async def submit(model: str, count: int) -> None:
+        job = {"endpoint": CHAT, "body": wire.prompt(CHAT, 1000) | {"model": model}}
+        with await Connection.open(gateway.port) as client:
+            for _ in range(count):
+                await client.call(rig.post("jobs", "jobs", job))
+
+    async with rig.standalone(route("Manual")) as gateway:
+        await rig.together(50, partial(submit, "down", waiting // 50))
+        await submit("up", 1)
+        rig.write_routes(gateway.directory / "routes.json", route("Auto"))
+        began, succeeded = time.monotonic(), "/routes/default/jobs/v1/jobs?status=succeeded"
+        while b"job_" not in await rig.fetch(gateway.port, rig.request("GET", succeeded)):
+            if time.monotonic() - began > patience:
+                return f"over {patience:g}"
+            await asyncio.sleep(0.2)
+        return f"{time.monotonic() - began:.1f}"
+
+
+async def backlog(_: Meter, port: int) -> None:
+    rig.table("A job behind those of a model that is down", "jobs ahead", "seconds")
+    for waiting in (1000, 10_000, 100_000):
+        rig.row(f"{waiting:,}", await seconds_behind(waiting, port))
+
+
 async def main() -> None:
-    parts = {it.__name__: it for it in (translation, setups, image, intake, many_routes)}
+    parts = {it.__name__: it for it in (translation, setups, image, intake, backlog, many_routes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=0.5, help="of each case in each round")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)

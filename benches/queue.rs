@@ -79,8 +79,8 @@ async fn costs(store: &Arc<Store>) -> (Duration, Duration) {
     let done = Ending::Finished(Outcome { status: Status::Succeeded, ..Outcome::default() });
     let (mut nexts, mut depths, mut ended) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..SAMPLES {
-        let shift =
-            Shift { route: ROUTE, worker: "w", aftercare, ended: &ended, renew: &[], take: 1 };
+        let (route, worker, since) = (ROUTE, "w", Timestamp::MIN);
+        let shift = Shift { route, worker, aftercare, ended: &ended, renew: &[], take: 1, since };
         let began = Instant::now();
         let lease = store.work(shift, Timestamp::now()).await.unwrap().taken.remove(0);
         nexts.push(began.elapsed());

@@ -33,7 +33,9 @@ pub(super) struct Drain {
     /// Kept until the store has taken them, so that its outage loses no answer.
     ended: Vec<(String, Ending)>,
     renew_at: Instant,
-    expects_jobs: bool,
+    /// Where the search for jobs goes on, or `None` once it has reached the end. Starting from the
+    /// oldest each time would read all the postponed jobs again.
+    bookmark: Option<Timestamp>,
 }
 
 impl Drain {
@@ -47,7 +49,7 @@ impl Drain {
             running: HashMap::new(),
             ended: Vec::new(),
             renew_at: Instant::now() + RENEW_EVERY,
-            expects_jobs: true,
+            bookmark: Some(Timestamp::MIN),
         }
     }
 
@@ -77,7 +79,7 @@ impl Drain {
             }
             tokio::select! {
                 Some(joined) = self.tasks.join_next_with_id() => self.collect(joined),
-                () = nudge.notified() => self.expects_jobs = true,
+                () = nudge.notified() => self.bookmark = Some(Timestamp::MIN),
                 () = sleep_until(self.renew_at) => {}
                 () = self.route.changed() => {}
                 () = &mut grace_is_over => self.hand_back(),
@@ -87,10 +89,10 @@ impl Drain {
 
     fn room(&mut self, plan: &Plan) -> usize {
         if !self.route.takes_jobs(None) || self.route.is_stopped() {
-            self.ramp = Ramp::new(clock::now());
+            (self.ramp, self.bookmark) = (Ramp::new(clock::now()), Some(Timestamp::MIN));
             return 0;
         }
-        if !self.expects_jobs {
+        if self.bookmark.is_none() {
             return 0;
         }
         let width = self.ramp.width(plan.spec.queue.concurrency as usize, clock::now());
@@ -122,13 +124,14 @@ impl Drain {
         let renew: Vec<_> =
             if renews { self.running.keys().cloned().collect() } else { Vec::new() };
         let (worker, aftercare, ended) = (&self.worker, aftercare(plan), &self.ended);
-        let shift = Shift { route: &route, worker, aftercare, ended, renew: &renew, take };
+        let since = self.bookmark.unwrap_or(Timestamp::MAX);
+        let shift = Shift { route: &route, worker, aftercare, ended, renew: &renew, take, since };
         let handover = self.store.work(shift, Timestamp::now()).await?;
         if renews {
             self.renew_at = began + RENEW_EVERY;
         }
         if take > 0 {
-            self.expects_jobs = handover.taken.len() == take;
+            self.bookmark = handover.taken.get(take - 1).map(|last| last.created_at);
         }
         for (id, ending) in self.ended.drain(..).filter(|(id, _)| handover.failed.contains(id)) {
             if let Ending::Finished(outcome) = ending {

@@ -26,7 +26,10 @@ impl Store {
         let mut transaction = self.database.write().await?;
         let id = match id {
             Some(id) => Some(id.into()),
-            None => transaction.free_jobs(route, 1).await?.first().and_then(|row| text(row, "id")),
+            None => {
+                let oldest = transaction.free_jobs(route, Timestamp::MIN, 1).await?;
+                oldest.first().and_then(|row| text(row, "id"))
+            }
         };
         let Some(id) = id else { return transaction.commit().await.and(Err(Error::Empty)) };
         let (mut transaction, job) = checked(transaction, route, &id, |job| {

@@ -36,6 +36,7 @@ on_both_stores!(
     one_commit_tells_new_keys_from_old_on_each_route,
     the_survey_leaves_out_routes_with_nothing_to_do,
     workers_take_the_oldest_and_never_the_same,
+    a_search_can_go_on_where_it_left_off,
     a_lease_lasts_while_it_is_renewed,
     the_first_final_result_stands,
     a_postponed_job_steps_aside_and_keeps_its_place,
@@ -70,7 +71,8 @@ async fn add<const N: usize>(store: &Store) -> [String; N] {
 }
 
 fn shift(worker: &str) -> Shift<'_> {
-    Shift { route: ROUTE, worker, aftercare: AFTERCARE, ended: &[], renew: &[], take: 0 }
+    let since = Timestamp::MIN;
+    Shift { route: ROUTE, worker, aftercare: AFTERCARE, ended: &[], renew: &[], take: 0, since }
 }
 
 async fn take(store: &Store, worker: &str, take: usize, time: i64) -> Vec<String> {
@@ -168,6 +170,20 @@ async fn workers_take_the_oldest_and_never_the_same(scratch: &Scratch) {
     let mut taken = shares.concat();
     taken.sort();
     assert_eq!(taken, ids[..20]);
+}
+
+async fn a_search_can_go_on_where_it_left_off(scratch: &Scratch) {
+    let store = scratch.store();
+    for second in [1, 2, 2, 3] {
+        store.add(Job { created_at: at(second), ..job(ROUTE, "x", None) }, OPEN).await.unwrap();
+    }
+    let take_since = async |since, take| -> Vec<_> {
+        let handover = store.work(Shift { since, take, ..shift("a") }, at(5)).await.unwrap();
+        handover.taken.iter().map(|lease| lease.created_at).collect()
+    };
+    assert_eq!(take_since(at(2), 1).await, [at(2)]);
+    assert_eq!(take_since(at(2), 9).await, [at(2), at(3)]);
+    assert_eq!(take_since(Timestamp::MIN, 9).await, [at(1)]);
 }
 
 async fn a_lease_lasts_while_it_is_renewed(scratch: &Scratch) {

@@ -8,7 +8,7 @@ use sqlx::query;
 use super::{
     Store,
     connection::Transaction,
-    rows::{millis, number, text},
+    rows::{millis, number, text, time},
 };
 use crate::queue::{
     Error, Status,
@@ -18,6 +18,7 @@ use crate::queue::{
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub id: String,
+    pub created_at: Timestamp,
     pub attempts: u32,
     pub delays: u32,
 }
@@ -46,6 +47,8 @@ pub struct Shift<'a> {
     pub ended: &'a [(String, Ending)],
     pub renew: &'a [String],
     pub take: usize,
+    /// No older job is taken.
+    pub since: Timestamp,
 }
 
 #[derive(Debug, Default)]
@@ -79,12 +82,13 @@ impl Store {
                 handover.lost.push(id.clone());
             }
         }
-        for row in transaction.free_jobs(shift.route, shift.take).await? {
+        for row in transaction.free_jobs(shift.route, shift.since, shift.take).await? {
             let id = text(&row, "id").unwrap_or_default();
             if hold(&mut transaction, &shift, &id, now).await? {
                 let count = |column| number(&row, column).unwrap_or_default();
                 handover.taken.push(Lease {
                     id,
+                    created_at: time(&row, "created_at").unwrap_or(shift.since),
                     attempts: count("attempts"),
                     delays: count("delays"),
                 });
