@@ -23,6 +23,11 @@ impl RouteState {
         });
     }
 
+    /// Those in our own store.
+    pub fn waiting_jobs(&self) -> u64 {
+        self.queue.depth.saturating_sub(self.queue.external_depth.unwrap_or(0))
+    }
+
     /// The level as a job for `model` meets it, or without one, the job that is best off. One
     /// model's outage holds up no other's jobs.
     pub fn job_level(&self, model: Option<&str>) -> Level {

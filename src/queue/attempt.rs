@@ -11,7 +11,7 @@ use super::{
     Status, Store,
     blame::{needs_absent_provider, outage},
     job::Outcome,
-    pace::backoff,
+    pace::{backoff, step_aside},
     store::{Ending, Lease, StoredRequest},
 };
 use crate::{
@@ -27,8 +27,10 @@ pub(super) const MODEL_DEFERRED: &str = "model_deferred";
 const VERDICT_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> Ending {
-    let postponed =
-        |error| Ending::Postponed { wait: backoff(lease.delays + 1), error, uses_attempt: false };
+    let postponed = |error| {
+        let wait = step_aside(lease.delays, route.read(|state, _| state.waiting_jobs()));
+        Ending::Postponed { wait, error, uses_attempt: false }
+    };
     let Ok(stored) = store.request(&route.key.to_string(), &lease.id).await else {
         return postponed("store_unavailable");
     };

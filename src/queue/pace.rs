@@ -6,10 +6,19 @@ use jiff::Timestamp;
 
 const DOUBLE_EVERY: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
+/// Ample for finding that a job must wait.
+const LOOK_AT_A_JOB: Duration = Duration::from_millis(1);
 
 /// 1 s, doubled for each of the `tries` so far.
 pub(super) fn backoff(tries: u32) -> Duration {
     Duration::from_secs(2_u64.saturating_pow(tries)).min(MAX_BACKOFF)
+}
+
+/// The wait of a job that is not to blame. It lasts until the `depth` others have had their turn, or
+/// the oldest would come round again and again before the newest.
+pub(super) fn step_aside(delays: u32, depth: u64) -> Duration {
+    let round = LOOK_AT_A_JOB * depth.try_into().unwrap_or(u32::MAX);
+    backoff(delays + 1).max(round.min(MAX_BACKOFF))
 }
 
 /// Spares a provider that has just returned the whole backlog at once.
@@ -57,6 +66,12 @@ mod tests {
     #[test]
     fn a_long_pause_earns_one_doubling() {
         assert_eq!(Ramp::new(at(0)).width(100, at(60_000)), 2);
+    }
+
+    #[test]
+    fn a_job_steps_aside_for_longer_in_a_long_line() {
+        let waits = [(0, 10), (3, 10), (0, 100_000), (7, 100_000), (0, u64::MAX)];
+        assert_eq!(waits.map(|(n, depth)| step_aside(n, depth).as_secs()), [2, 16, 100, 256, 300]);
     }
 
     #[test]

@@ -98,9 +98,8 @@ async fn forget_backlogs(routes: &Routes) {
 
 /// A store that has been out of reach since the start is not therefore empty.
 fn last_reported(route: &Route) -> RouteSurvey {
-    let queue = route.status().queue;
-    let depth = queue.depth.saturating_sub(queue.external_depth.unwrap_or(0));
-    RouteSurvey { depth, oldest: queue.oldest, ..RouteSurvey::default() }
+    let depth = route.read(|state, _| state.waiting_jobs());
+    RouteSurvey { depth, oldest: route.status().queue.oldest, ..RouteSurvey::default() }
 }
 
 impl Watch<'_> {
