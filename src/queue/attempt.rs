@@ -28,7 +28,10 @@ const VERDICT_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(store: Arc<Store>, route: Arc<Route>, lease: Lease) -> Ending {
     let postponed = |error| {
-        let wait = step_aside(lease.delays, route.read(|state, _| state.waiting_jobs()));
+        let wait = match error {
+            MODEL_DEFERRED => step_aside(lease.delays, route.read(|state, _| state.waiting_jobs())),
+            _ => backoff(lease.delays + 1),
+        };
         Ending::Postponed { wait, error, uses_attempt: false }
     };
     let Ok(stored) = store.request(&route.key.to_string(), &lease.id).await else {

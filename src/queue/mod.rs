@@ -116,7 +116,7 @@ impl Jobs<'_> {
         self.store.get(&self.name, id, with_request).await
     }
 
-    /// Without an `id`, claims the oldest job that is free to run.
+    /// Without an `id`, claims the oldest queued job.
     pub async fn claim(
         &self,
         id: Option<&str>,

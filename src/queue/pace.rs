@@ -14,7 +14,7 @@ pub(super) fn backoff(tries: u32) -> Duration {
     Duration::from_secs(2_u64.saturating_pow(tries)).min(MAX_BACKOFF)
 }
 
-/// The wait of a job that is not to blame. It lasts until the `depth` others have had their turn, or
+/// The wait of a job whose model is out. It lasts until the `depth` others have had their turn, or
 /// the oldest would come round again and again before the newest.
 pub(super) fn step_aside(delays: u32, depth: u64) -> Duration {
     let round = LOOK_AT_A_JOB * depth.try_into().unwrap_or(u32::MAX);

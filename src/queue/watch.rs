@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     policy::Backlog,
-    route::{Route, Routes},
+    route::{Plan, Route, Routes},
 };
 
 /// How soon what other processes do, and what time does, is noticed.
@@ -37,8 +37,8 @@ struct Watch<'a> {
     tasks: TaskTracker,
     drains: HashMap<String, (JoinHandle<()>, Arc<Notify>)>,
     couriers: HashMap<String, JoinHandle<()>>,
-    /// How many providers each route with a backlog could use at the last look.
-    usable: HashMap<String, usize>,
+    /// Each route's plan, and how many providers it could use, when it last had a backlog.
+    usable: HashMap<String, (Weak<Plan>, usize)>,
 }
 
 impl Queue {
@@ -74,6 +74,7 @@ impl Queue {
             }
             watch.drains.retain(|_, (task, _)| !task.is_finished());
             watch.couriers.retain(|_, task| !task.is_finished());
+            watch.usable.retain(|_, (plan, _)| plan.strong_count() > 0);
             for route in watch.routes.all() {
                 let name = route.key.to_string();
                 let jobs = match is_known {
@@ -103,10 +104,12 @@ fn last_reported(route: &Route) -> RouteSurvey {
 }
 
 impl Watch<'_> {
-    fn notice_recovery(&mut self, route: &Route, name: &str) {
+    /// A new plan, as after an edit or a start, may be a recovery too.
+    fn notice_recovery(&mut self, route: &Route, plan: Weak<Plan>, name: &str) {
         let usable =
             route.read(|state, _| state.providers().iter().filter(|it| it.is_usable()).count());
-        if self.usable.insert(name.into(), usable).is_some_and(|before| before < usable) {
+        let before = self.usable.insert(name.into(), (plan.clone(), usable));
+        if before.is_none_or(|(earlier, count)| count < usable || !earlier.ptr_eq(&plan)) {
             let (store, name) = (self.store.clone(), name.to_owned());
             // If this fails, the waits run out by themselves.
             self.tasks.spawn(async move { store.hurry(&name).await.ok() });
@@ -121,15 +124,15 @@ impl Watch<'_> {
         trouble: Option<&Error>,
     ) {
         let Some(plan) = route.plan() else { return };
+        let is_reachable = trouble.is_none();
         let max_depth = plan.spec.queue.max_depth.into();
         let full = (jobs.depth >= max_depth).then_some(Error::Full(max_depth));
         let trouble = trouble.or(full.as_ref()).map(Error::to_string);
         route.set_backlog(Backlog { depth: jobs.depth, oldest: jobs.oldest, trouble });
 
-        if jobs.depth > 0 {
-            self.notice_recovery(&route, &name);
-        } else {
-            self.usable.remove(&name);
+        // A store that is out of reach would not hear of it.
+        if jobs.depth > 0 && is_reachable {
+            self.notice_recovery(&route, Arc::downgrade(&plan), &name);
         }
         if jobs.has_free_job && route.takes_jobs(None) {
             let (_, nudge) = self.drains.entry(name.clone()).or_insert_with(|| {

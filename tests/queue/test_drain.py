@@ -268,6 +268,42 @@ def test_one_models_outage_holds_up_no_other_models_jobs(serve, primary, backup)
     assert gateway.wait_job(waiting)["attempts"] == 0
 
 
+@pytest.fixture
+def postponed(serve, primary, backup, store):
+    """A gateway whose model `large` is out, and a job for it that has a long wait ahead."""
+    primary.reply = DOWN
+    providers = [primary.spec(forModels=["large"]), backup.spec(forModels=["small"])]
+    gateway = serve(quick_route(providers))
+    gateway.wait_level(2)
+    id = gateway.add("7", model="large")
+    eventually(lambda: gateway.job(id).get("error") == "model_deferred")
+
+    def prolong():
+        store.sql("UPDATE llmroute_jobs SET due_at = 4000000000000 WHERE status = 'queued'")
+        return gateway.job(id).get("dueAt", "").startswith("2096")
+
+    eventually(prolong)
+    return gateway, id
+
+
+def test_a_person_can_take_the_oldest_job_while_it_is_postponed(postponed, store):
+    gateway, id = postponed
+    assert gateway.post("jobs/claim").json()["id"] == id
+    assert gateway.post("jobs/claim").json()["error"]["code"] == "queue_empty"
+
+
+def test_an_edit_that_gives_a_model_a_provider_ends_its_jobs_waits(postponed, primary, backup):
+    gateway, id = postponed
+    gateway.edit(quick_route([backup.spec(forModels=["large"]), primary.spec(forModels=["small"])]))
+    assert gateway.wait_job(id)["provider"] == "backup"
+
+
+def test_a_start_ends_the_waits_for_a_provider(postponed, serve, backup):
+    gateway, id = postponed
+    gateway.process.stop()
+    assert text_of(serve(quick_route([backup.spec()])).wait_job(id)) == "Re 7"
+
+
 def test_garbage_from_a_provider_is_no_result(auto, primary):
     primary.reply = only_calls(Reply(body="<html>Sign in</html>"))
     gateway = auto()

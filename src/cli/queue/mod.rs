@@ -53,7 +53,7 @@ enum Command {
     Claim {
         #[command(flatten)]
         common: Common,
-        /// [default: the oldest that is free]
+        /// [default: the oldest that is queued]
         #[arg(value_parser = job_id)]
         id: Option<String>,
         /// How long the claim lasts; claim again to renew it

@@ -15,7 +15,8 @@ use crate::queue::{
 };
 
 impl Store {
-    /// Without an `id`, claims the oldest job that is free to run.
+    /// Without an `id`, claims the oldest queued job. A person need not wait for a provider, so
+    /// that may be one that is postponed.
     pub async fn claim(
         &self,
         route: &str,
@@ -27,8 +28,9 @@ impl Store {
         let id = match id {
             Some(id) => Some(id.into()),
             None => {
-                let oldest = transaction.free_jobs(route, Timestamp::MIN, 1).await?;
-                oldest.first().and_then(|row| text(row, "id"))
+                let sql = "SELECT id FROM llmroute_jobs WHERE route = $1 AND status = 'queued'
+                    ORDER BY id LIMIT 1";
+                transaction.row(query(sql).bind(route)).await?.and_then(|row| text(&row, "id"))
             }
         };
         let Some(id) = id else { return transaction.commit().await.and(Err(Error::Empty)) };

@@ -140,19 +140,6 @@ impl Transaction<'_> {
         }))
     }
 
-    /// The oldest jobs that are free to run, of those created at `since` or later.
-    pub(super) async fn free_jobs(
-        &mut self,
-        route: &str,
-        since: Timestamp,
-        most: usize,
-    ) -> Result<Vec<AnyRow>, Error> {
-        let sql = "SELECT id, created_at, attempts, delays FROM llmroute_jobs
-            WHERE route = $1 AND created_at >= $2 AND finished_at IS NULL AND due_at IS NULL
-            ORDER BY created_at, id LIMIT $3";
-        self.rows(query(sql).bind(route).bind(since.as_millisecond()).bind(most as i64)).await
-    }
-
     pub(super) async fn depth(&mut self, route: &str) -> Result<u64, Error> {
         let row = self.row(query("SELECT depth FROM llmroute_routes WHERE route = $1").bind(route));
         Ok(row.await?.and_then(|row| number(&row, "depth")).unwrap_or(0))

@@ -82,7 +82,11 @@ impl Store {
                 handover.lost.push(id.clone());
             }
         }
-        for row in transaction.free_jobs(shift.route, shift.since, shift.take).await? {
+        let sql = "SELECT id, created_at, attempts, delays FROM llmroute_jobs
+            WHERE route = $1 AND created_at >= $2 AND finished_at IS NULL AND due_at IS NULL
+            ORDER BY created_at, id LIMIT $3";
+        let free = query(sql).bind(shift.route).bind(shift.since.as_millisecond());
+        for row in transaction.rows(free.bind(shift.take as i64)).await? {
             let id = text(&row, "id").unwrap_or_default();
             if hold(&mut transaction, &shift, &id, now).await? {
                 let count = |column| number(&row, column).unwrap_or_default();
