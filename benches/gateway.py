@@ -226,7 +226,7 @@ async def intake(meter: Meter, port: int) -> None:
 
 async def seconds_behind(waiting: int, port: int, patience: float = 600) -> str:
     """How long a job takes to get past older ones whose model has no usable provider."""
-    absent = {"forModels": ["down"], "apiKeySecretRef": {"name": "missing", "key": "key"}}
+    absent: Json = {"forModels": ["down"], "apiKeySecretRef": {"name": "missing", "key": "key"}}
     providers = [rig.provider("p", port, **absent), rig.provider("q", port, "/0", forModels=["up"])]
 
     def route(mode: str) -> list[Json]:
