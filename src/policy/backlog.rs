@@ -55,7 +55,7 @@ impl RouteState {
     }
 
     pub(super) fn replace_external_depth(&mut self, depth: Option<u64>, message: Option<String>) {
-        let own = self.queue.depth.saturating_sub(self.queue.external_depth.unwrap_or(0));
+        let own = self.waiting_jobs();
         (self.queue.depth, self.queue.external_depth, self.queue.message) =
             (own + depth.unwrap_or(0), depth, message);
     }

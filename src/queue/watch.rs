@@ -99,8 +99,9 @@ async fn forget_backlogs(routes: &Routes) {
 
 /// A store that has been out of reach since the start is not therefore empty.
 fn last_reported(route: &Route) -> RouteSurvey {
-    let depth = route.read(|state, _| state.waiting_jobs());
-    RouteSurvey { depth, oldest: route.status().queue.oldest, ..RouteSurvey::default() }
+    let (depth, oldest) =
+        route.read(|state, now| (state.waiting_jobs(), state.status(now).queue.oldest));
+    RouteSurvey { depth, oldest, ..RouteSurvey::default() }
 }
 
 impl Watch<'_> {
