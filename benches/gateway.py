@@ -33,6 +33,7 @@ STREAM_LENGTHS = sorted({tokens for _, tokens, _ in SHAPES.values()})
 REPLIES = {f"/{n}/v1/{it}": wire.reply(it, n) for it in PROVIDERS for n in STREAM_LENGTHS}
 REPLIES["/oauth"] = wire.whole({"access_token": "t", "expires_at": int(time.time() + 86400) * 1000})
 ROUNDS = 5
+BACKLOG_PATIENCE = 600
 
 
 class Case(NamedTuple):
@@ -224,7 +225,7 @@ async def intake(meter: Meter, port: int) -> None:
             rig.row(clients, f"{cost.per_second:,.0f}", cost)
 
 
-async def seconds_behind(waiting: int, port: int, patience: float = 600) -> str:
+async def seconds_behind(waiting: int, port: int) -> str:
     """How long a job takes to get past older ones whose model has no usable provider."""
     absent: Json = {"forModels": ["down"], "apiKeySecretRef": {"name": "missing", "key": "key"}}
     providers = [rig.provider("p", port, **absent), rig.provider("q", port, "/0", forModels=["up"])]
@@ -244,8 +245,8 @@ async def seconds_behind(waiting: int, port: int, patience: float = 600) -> str:
         rig.write_routes(gateway.directory / "routes.json", route("Auto"))
         began, succeeded = time.monotonic(), "/routes/default/jobs/v1/jobs?status=succeeded"
         while b"job_" not in await rig.fetch(gateway.port, rig.request("GET", succeeded)):
-            if time.monotonic() - began > patience:
-                return f"over {patience:g}"
+            if time.monotonic() - began > BACKLOG_PATIENCE:
+                return f"over {BACKLOG_PATIENCE}"
             await asyncio.sleep(0.2)
         return f"{time.monotonic() - began:.1f}"
 
